@@ -1,0 +1,1 @@
+"""Dependency parsing in JAX."""
