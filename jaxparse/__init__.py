@@ -1,1 +1,42 @@
-"""Dependency parsing in JAX."""
+"""Dependency parsing in JAX.
+
+Names load on first use, so that reading and scoring files does not wait for JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxparse._compilation import enable_compilation_cache
+    from jaxparse._errors import JaxparseError
+    from jaxparse._parser import Parser
+    from jaxparse._recipes import Recipe
+    from jaxparse._training.loop import TrainingResult, train
+
+__all__ = [
+    "JaxparseError",
+    "Parser",
+    "Recipe",
+    "TrainingResult",
+    "enable_compilation_cache",
+    "train",
+]
+
+_HOMES = {
+    "JaxparseError": "_errors",
+    "Parser": "_parser",
+    "Recipe": "_recipes",
+    "TrainingResult": "_training.loop",
+    "enable_compilation_cache": "_compilation",
+    "train": "_training.loop",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

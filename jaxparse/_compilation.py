@@ -1,0 +1,27 @@
+"""JAX's persistent compilation cache, which only entry points switch on."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def enable_compilation_cache() -> None:
+    """Keep compiled programs on disk, so that later processes start sooner.
+
+    They go under `JAXPARSE_CACHE`, or else the user's cache folder. A cache that is already
+    configured in JAX is left alone, and a folder that cannot be written means no cache.
+    """
+    import jax
+
+    if jax.config.jax_compilation_cache_dir is not None:
+        return
+    root = os.environ.get("JAXPARSE_CACHE") or platformdirs.user_cache_dir("jaxparse")
+    folder = Path(root, "compiled")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return
+    if os.access(folder, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
