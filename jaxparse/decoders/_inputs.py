@@ -1,0 +1,158 @@
+"""Input handling that all decoders share: checks, batch axes, dtypes and masks."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from jaxparse.decoders._scores import AnyScores, PrunedScores, Scores, tables, with_tables
+
+Result = TypeVar("Result")
+
+ScoresLike = AnyScores | ArrayLike
+"""A bare array stands for `Scores(arcs)`."""
+
+IntsLike = ArrayLike | Sequence[Any]
+
+
+def run_batched(
+    function: Callable[..., Result],
+    scores: ScoresLike,
+    lengths: IntsLike | None,
+    *arrays: Any,
+    **options: Any,
+) -> Result:
+    """Check the inputs, then run `function(scores, lengths, *arrays, **options)` under `jit`.
+
+    `function` sees a `Scores` or `PrunedScores` with exactly one batch axis and one dtype of
+    at least float32, and int32 `lengths`. `arrays` are passed on as they are, and `options`
+    are static. Every array that it returns starts with the batch axis, which is unfolded to
+    the caller's batch axes.
+    """
+    scores = check_scores(scores)
+    lengths = check_lengths(lengths, scores)
+    return _run_batched(function, scores, lengths, arrays, tuple(options.items()))
+
+
+@functools.partial(jax.jit, static_argnames=("function", "options"))
+def _run_batched(
+    function: Callable[..., Result],
+    scores: AnyScores,
+    lengths: Int[Array, "*batch"],
+    arrays: tuple[Any, ...],
+    options: tuple[tuple[str, Any], ...],
+) -> Result:
+    batch = lengths.shape
+    lengths = jnp.clip(lengths.astype(jnp.int32), 0, scores.arcs.shape[len(batch)] - 1)
+    scores, lengths = jax.tree.map(
+        lambda array: array.reshape(math.prod(batch), *array.shape[len(batch) :]),
+        (promote(scores), lengths),
+    )
+    result = function(scores, lengths, *arrays, **dict(options))
+    return jax.tree.map(lambda array: array.reshape(batch + array.shape[1:]), result)
+
+
+def promote(scores: AnyScores) -> AnyScores:
+    """Give all tables one dtype, float32 or wider."""
+    given = tables(scores)
+    wide = any(table.dtype == jnp.float64 for table in given.values())
+    dtype = jnp.float64 if wide else jnp.float32
+    return with_tables(scores, {name: table.astype(dtype) for name, table in given.items()})
+
+
+def check_scores(scores: ScoresLike) -> AnyScores:
+    """Wrap a bare array of arcs, and check that the tables' shapes agree."""
+    if not isinstance(scores, AnyScores):
+        scores = Scores(_as_array(scores))
+    given = {name: _as_array(table) for name, table in tables(scores).items()}
+    shape = given["arcs"].shape
+    extra_axes: dict[str, tuple[int, ...]]
+    if isinstance(scores, PrunedScores):
+        given["candidates"] = _as_integers("candidates", scores.candidates)
+        if len(shape) < 2 or 0 in shape[-2:]:
+            raise ValueError(f"pruned arcs must have shape [..., n+1, K], got {shape}")
+        size, slots = shape[-2:]
+        extra_axes = {"siblings": (size,), "grandparents": (slots,)}
+    else:
+        if len(shape) < 2 or shape[-1] != shape[-2] or shape[-1] == 0:
+            raise ValueError(f"arcs must have shape [..., n+1, n+1], got {shape}")
+        extra_axes = {"siblings": shape[-1:], "grandparents": shape[-1:]}
+    extra_axes["grand_siblings"] = extra_axes["grandparents"] + extra_axes["siblings"]
+    for name, table in given.items():
+        _check_shape(name, table, shape + extra_axes.get(name, ()), scores=shape)
+    return with_tables(scores, given)
+
+
+def check_lengths(lengths: IntsLike | None, scores: AnyScores) -> Int[Array, "*batch"]:
+    """Default to full sentences. Values are checked unless traced; traced ones are clipped."""
+    shape = scores.arcs.shape
+    batch, n = shape[:-2], shape[-2] - 1
+    if lengths is None:
+        return _as_array(np.full(batch, n, np.int32))
+    lengths = _as_integers("lengths", lengths)
+    _check_shape("lengths", lengths, batch, scores=shape)
+    if not isinstance(lengths, jax.core.Tracer) and getattr(lengths, "is_fully_addressable", True):
+        values = np.asarray(jax.device_get(lengths))
+        if (wrong := values[(values < 0) | (values > n)]).size:
+            raise ValueError(
+                f"lengths count words without the root, so they must be in 0..{n} "
+                f"for arcs of shape {shape}, got {wrong[0]}"
+            )
+    return lengths
+
+
+def check_heads(name: str, heads: IntsLike, scores: AnyScores) -> Int[Array, "*batch N"]:
+    """Check that `heads` holds one integer for each position of `scores`."""
+    heads = _as_integers(name, heads)
+    _check_shape(name, heads, scores.arcs.shape[:-1], scores=scores.arcs.shape)
+    return heads
+
+
+def check_count(name: str, count: int) -> int:
+    """Check an option that sets the size of an axis."""
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise ValueError(f"{name} must be a positive Python integer, got {count!r}")
+    return int(count)
+
+
+def _as_array(value: Any) -> Any:
+    """Leave arrays where they are, so that `jit` does the one transfer."""
+    if isinstance(value, jax.Array | np.ndarray):
+        return value
+    traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+    return jnp.asarray(value) if traced else np.asarray(value)
+
+
+def _as_integers(name: str, value: IntsLike) -> Array:
+    array = _as_array(value)
+    if not jnp.issubdtype(array.dtype, jnp.integer):
+        raise TypeError(f"{name} must hold integers, got {array.dtype}")
+    return array
+
+
+def _check_shape(
+    name: str, array: Array, expected: tuple[int, ...], *, scores: tuple[int, ...]
+) -> None:
+    if array.shape != expected:
+        raise ValueError(
+            f"{name} must have shape {expected} to match arcs of shape {scores}, got {array.shape}"
+        )
+
+
+def word_mask(lengths: Int[Array, " B"], size: int) -> Bool[Array, "B N"]:
+    """True at the words: not at the root, nor in padding."""
+    position = jnp.arange(size)[None, :]
+    return (position > 0) & (position <= lengths[:, None])
+
+
+def mask_arcs(arcs: Float[Array, "B N N"], lengths: Int[Array, " B"]) -> Float[Array, "B N N"]:
+    """Put `-inf` in padding, on the diagonal and on arcs into the root, whatever was there."""
+    size = arcs.shape[-1]
+    is_head = jnp.arange(size)[None, :] <= lengths[:, None]
+    usable = is_head[:, :, None] & word_mask(lengths, size)[:, None, :]
+    return jnp.where(usable & ~jnp.eye(size, dtype=bool)[None], arcs, -jnp.inf)
