@@ -1,0 +1,18 @@
+"""Treebanks in and out: CoNLL-U sentences, tree checks, file layouts and UD downloads."""
+
+from jaxparse.treebank._errors import TreebankError
+from jaxparse.treebank._limits import MAX_WORDS
+from jaxparse.treebank._reader import read
+from jaxparse.treebank._sentence import Sentence
+from jaxparse.treebank._trees import check_tree, is_projective
+from jaxparse.treebank._writer import write
+
+__all__ = [
+    "MAX_WORDS",
+    "Sentence",
+    "TreebankError",
+    "check_tree",
+    "is_projective",
+    "read",
+    "write",
+]

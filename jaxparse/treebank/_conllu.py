@@ -1,0 +1,108 @@
+"""The lines of one CoNLL-U sentence, checked and split into comments, other nodes and words."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from jaxparse.treebank._columns import (
+    DEPREL,
+    DEPS,
+    FIELDS,
+    HEAD,
+    ID,
+    LineError,
+    complete,
+    split_loosely,
+)
+from jaxparse.treebank._errors import TreebankError, quote
+from jaxparse.treebank._limits import MAX_WORDS
+
+_INTEGER = re.compile(r"-?[0-9]{1,9}")
+_RANGE = re.compile(r"([1-9][0-9]{0,3})-([1-9][0-9]{0,3})")
+_EMPTY_NODE = re.compile(r"(0|[1-9][0-9]{0,3})\.[1-9][0-9]*")
+# What spreadsheets make of 1-2 or 1.2: 2-Jan, Jan-02, 1/2/2024, 01.02., 1月2日, or a day count.
+_DATE = re.compile(r"\d+[-./ ]+\w+.*|\w+[-./ ]+\d+|\d+月.*|[3-5]\d{4}")
+
+
+class Block(NamedTuple):
+    """A sentence's lines as clean CoNLL-U, comments first."""
+
+    comments: list[str]
+    nodes: list[str]  # words, multiword ranges and empty nodes
+    word_nodes: list[int]  # where each word is in `nodes`
+    word_numbers: list[int]  # where each word was in the source
+    word_cells: list[list[str]]
+
+
+def parse_block(lines: Iterable[str], source: str, first_number: int) -> Block:
+    """Check and clean the non-blank `lines` that start at line `first_number` of `source`."""
+    comments, nodes, word_nodes, word_numbers, word_cells = block = Block([], [], [], [], [])
+    range_end = range_number = 0
+    short_words: list[tuple[int, int]] = []
+    number = first_number
+    try:
+        for number, line in enumerate(lines, first_number):
+            if line[0] == "#":
+                _check_comment(line)
+                comments.append(line)
+                continue
+            cells = line.split("\t")
+            width = len(cells)
+            if width != len(FIELDS) or " " in line or "" in cells or cells[DEPS].isdigit():
+                if line.lstrip(" \t").startswith("#"):
+                    comments.append(line.lstrip(" \t"))
+                    continue
+                cells = split_loosely(line)
+                width = len(cells)
+                cells = complete(cells)
+                line = "\t".join(cells)
+            word = len(word_cells) + 1
+            if cells[ID] == str(word):
+                if word > MAX_WORDS:
+                    number = first_number
+                    raise LineError(f"the sentence is longer than the limit of {MAX_WORDS} words")
+                if cells[HEAD] != "_" and not _INTEGER.fullmatch(cells[HEAD]):
+                    raise LineError(f"HEAD is {quote(cells[HEAD])}, not a word's id or _")
+                if width <= DEPREL:
+                    short_words.append((number, width))
+                word_nodes.append(len(nodes))
+                word_numbers.append(number)
+                word_cells.append(cells)
+            elif (span := _RANGE.fullmatch(cells[ID])) and int(span[1]) == word <= int(span[2]):
+                if word <= range_end:
+                    raise LineError(f"the range {cells[ID]} overlaps the one before it")
+                range_end, range_number = int(span[2]), number
+            elif not ((node := _EMPTY_NODE.fullmatch(cells[ID])) and int(node[1]) == word - 1):
+                raise LineError(_explain_id(cells[ID], word))
+            nodes.append(line)
+        if nodes and not word_cells:
+            raise LineError("the sentence has no words")
+        if range_end > len(word_cells):
+            number = range_number
+            raise LineError(f"the range ends at {range_end}, past the sentence's last word")
+        if 0 < len(short_words) < len(word_cells):
+            number, width = short_words[0]
+            raise LineError(f"only {width} of the 10 columns; is the line cut short?")
+    except LineError as error:
+        raise TreebankError(f"{source}:{number}: {error}") from None
+    return block
+
+
+def _check_comment(line: str) -> None:
+    if line.startswith("# global.columns"):
+        columns = tuple(line.partition("=")[2].lower().split())
+        if columns != FIELDS[: len(columns)]:
+            raise LineError("CoNLL-U Plus is read only with the standard columns, in their order")
+
+
+def _explain_id(found: str, expected: int) -> str:
+    fault = f"the id is {quote(found)} where {expected} was expected"
+    if expected > 1 and re.fullmatch(r"1|1-[0-9]+|0\.1", found):
+        return f"{fault}; is the blank line between two sentences missing?"
+    if _RANGE.fullmatch(found) or _EMPTY_NODE.fullmatch(found):
+        return f"{fault}; a range goes before its first word, and an empty node n.1 after word n"
+    if _DATE.fullmatch(found[:40]):
+        return f"{fault}; it looks like an id that a spreadsheet turned into a date"
+    if _INTEGER.fullmatch(found):
+        return f"{fault}; ids count up from 1 without a gap, and a blank line ends the sentence"
+    return f"{fault}; a line starts with a word's id, or with # if it is a comment"

@@ -1,0 +1,153 @@
+"""Lines to sentences, streamed."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from jaxparse.treebank._conllu import parse_block
+from jaxparse.treebank._errors import TreebankError, quote
+from jaxparse.treebank._limits import MAX_SENTENCE_CHARACTERS
+from jaxparse.treebank._sentence import Sentence
+from jaxparse.treebank._text import check_encoding, read_lines, source_name
+from jaxparse.treebank._trees import check_tree
+
+_BYTE_ORDER_MARK = "\ufeff"
+_DOS_END_OF_FILE = "\x1a"
+_TOKEN = re.compile(r"[^ \t]+")  # other spaces, such as U+00A0 in a number, are part of a word
+_FIRST_WORD_OF_CONLLU = re.compile(r"1(\t[^\t]+){5}\t([0-9]+|_)(\t[^\t]+){3}")
+
+
+def read(
+    source: str | os.PathLike[str],
+    *,
+    encoding: str | None = None,
+    format: str = "conllu",
+    trees: bool = False,
+    on_invalid: Callable[[TreebankError], object] | None = None,
+) -> Iterator[Sentence]:
+    """Stream the sentences of a file, which is opened when the first one is asked for.
+
+    Args:
+        source: A path, or `-` for standard input. Gzip is recognised by content.
+        encoding: The encoding of a file without a byte order mark; UTF-8 by default.
+        format: `conllu` (which covers CoNLL-X), or `tokens` for one tokenised sentence a line.
+        trees: Whether every sentence must pass `check_tree`. Otherwise HEAD and DEPREL may be
+            missing, and need not form a tree.
+        on_invalid: Called with the error of each bad sentence, which is then skipped. Faults of
+            the file as a whole, such as its encoding, are raised all the same.
+
+    Raises:
+        TreebankError: With the file, line and cause.
+    """
+    name = source_name(source)
+    if format not in ("conllu", "tokens"):
+        raise TreebankError(f"{name}: unknown format {quote(format)}; use conllu or tokens")
+    if format == "tokens" and trees:
+        raise TreebankError(f"{name}: trees are needed, and the tokens format holds none")
+    if encoding is not None:
+        check_encoding(encoding, name)
+    lines = read_lines(source, encoding)
+    reject = _raise if on_invalid is None else on_invalid
+    if format == "tokens":
+        return _read_tokens(lines, name, reject)
+    return _read_conllu(lines, name, trees, reject)
+
+
+def _raise(error: TreebankError) -> None:
+    raise error
+
+
+def _read_tokens(
+    lines: Iterable[str], name: str, reject: Callable[[TreebankError], object]
+) -> Iterator[Sentence]:
+    for number, line in enumerate(lines, 1):
+        line = line.lstrip(_BYTE_ORDER_MARK)
+        if _is_blank(line):
+            continue
+        if _FIRST_WORD_OF_CONLLU.fullmatch(line):
+            raise TreebankError(f"{name}:{number}: this is CoNLL-U; give --format conllu")
+        try:
+            sentence = Sentence._from_forms(tuple(_TOKEN.findall(line)), f"{name}:{number}")
+        except TreebankError as error:
+            reject(error)
+        else:
+            yield sentence
+
+
+def _read_conllu(
+    lines: Iterable[str], name: str, trees: bool, reject: Callable[[TreebankError], object]
+) -> Iterator[Sentence]:
+    """CoNLL-U has no place for comments on their own, so they join the next sentence.
+
+    At the end of the file they join the last one, which is why each sentence is held back until
+    the next has been read.
+    """
+    held: Sentence | None = None
+    stray_comments: list[str] = []
+    stray_size = 0
+    try:
+        for number, block_lines, size in _split_blocks(lines):
+            try:
+                block = parse_block(block_lines, name, number)
+                if stray_size + size > MAX_SENTENCE_CHARACTERS:
+                    raise _too_large(name, number)
+                if not block.nodes:
+                    stray_comments += block.comments
+                    stray_size += size
+                    continue
+                sentence = Sentence._from_block(block, f"{name}:{number}")
+                if trees:
+                    check_tree(sentence)
+            except TreebankError as error:
+                reject(error)
+            else:
+                if held is not None:
+                    yield held
+                held = sentence._with_comments(stray_comments) if stray_comments else sentence
+            stray_comments, stray_size = [], 0
+    except TreebankError:
+        if held is not None:
+            yield held
+        raise
+    if held is not None:
+        yield held._with_comments(after=stray_comments)
+
+
+def _too_large(name: str, number: int) -> TreebankError:
+    return TreebankError(
+        f"{name}:{number}: the sentence with its comments is longer than the limit of "
+        f"{MAX_SENTENCE_CHARACTERS:,} characters"
+    )
+
+
+def _split_blocks(lines: Iterable[str]) -> Iterator[tuple[int, list[str], int]]:
+    """Each run of non-blank lines, with its first line's number and its size in characters.
+
+    A run is handed over as soon as it passes the size limit, and the rest of it is dropped.
+    """
+    block: list[str] = []
+    start = size = 0
+    for number, line in enumerate(lines, 1):
+        if not "#" <= line[:1] <= "9":  # neither a comment nor a word, so worth a closer look
+            new_file = line.startswith(_BYTE_ORDER_MARK)
+            line = line.lstrip(_BYTE_ORDER_MARK)
+            if (blank := _is_blank(line)) or new_file:
+                if block:
+                    yield start, block, size
+                block, size = [], 0
+                if blank:
+                    continue
+        if size <= MAX_SENTENCE_CHARACTERS:
+            if not block:
+                start = number
+            block.append(line)
+            size += len(line) + 1
+            if size > MAX_SENTENCE_CHARACTERS:
+                yield start, block, size
+                block = []
+    if block:
+        yield start, block, size
+
+
+def _is_blank(line: str) -> bool:
+    return line.strip() in ("", _DOS_END_OF_FILE)

@@ -1,0 +1,225 @@
+"""An immutable sentence that keeps the lines it was read from."""
+
+import operator
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, SupportsIndex
+
+import conllu
+from conllu.exceptions import ParseException
+from conllu.parser import DEFAULT_FIELD_PARSERS
+from conllu.serializer import serialize_field
+
+from jaxparse.treebank._columns import DEPREL, FIELDS, HEAD
+from jaxparse.treebank._conllu import Block, parse_block
+from jaxparse.treebank._errors import TreebankError, quote
+from jaxparse.treebank._limits import MAX_WORDS
+
+_UNWRITABLE_IN_CELL = re.compile("[\t\n\r\0\ud800-\udfff]")
+_UNWRITABLE_IN_COMMENT = re.compile("[\n\r\0\ud800-\udfff]")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+class Sentence:
+    """A sentence, made by `read`, `from_forms` or `from_tokenlist`.
+
+    The tuples have one entry per word. Comments, multiword ranges, empty nodes, DEPS and MISC are
+    kept aside and written back unchanged. Sentences are equal if their CoNLL-U is.
+
+    >>> sentence = Sentence.from_forms(["Hon", "läser"]).with_tree([2, 0], ["nsubj", "root"])
+    >>> len(sentence), sentence.heads, sentence.upos
+    (2, (2, 0), ('_', '_'))
+
+    Attributes:
+        forms, lemmas, upos, xpos, feats: The columns as written, `_` included.
+        heads: Each word's head, counting words from 1 with 0 for the root; None for `_`.
+        labels: DEPREL; None for `_`.
+        location: Where the sentence came from, such as `train.conllu:120`.
+    """
+
+    forms: tuple[str, ...]
+    lemmas: tuple[str, ...]
+    upos: tuple[str, ...]
+    xpos: tuple[str, ...]
+    feats: tuple[str, ...]
+    heads: tuple[int | None, ...]
+    labels: tuple[str | None, ...]
+    location: str = field(compare=False)
+    _comments: tuple[str, ...]
+    _nodes: tuple[str, ...]
+    _word_nodes: tuple[int, ...]
+    _word_numbers: tuple[int, ...] = field(compare=False)  # lines in a CoNLL-U file, if from one
+
+    @classmethod
+    def from_forms(cls, forms: Iterable[str]) -> Self:
+        """A sentence of these words, with `_` in every other column."""
+        if isinstance(forms, str | bytes) or not isinstance(forms, Iterable):
+            raise TreebankError(f"a sentence is a list of words, not {quote(forms)}")
+        words = tuple(forms)
+        return cls._from_forms(words, _describe(words))
+
+    @classmethod
+    def from_tokenlist(cls, tokens: conllu.TokenList) -> Self:
+        """A copy of a `conllu.TokenList`. Tokens need a form; ids are counted if left out."""
+        if not isinstance(tokens, list) or not all(isinstance(token, Mapping) for token in tokens):
+            raise TreebankError(f"expected a conllu.TokenList, not {quote(tokens)}")
+        location = _describe([token.get("form") for token in tokens])
+        if not tokens:
+            raise TreebankError(f"{location}: the sentence has no words")
+        lines, words = [], 0
+        for position, token in enumerate(tokens, 1):
+            cells = _token_cells(token, words + 1, f"{location}: token {position}")
+            words += cells[0].isdigit()
+            lines.append("\t".join(cells))
+        comments = [
+            f"# {key}" if value is None or value == "" else f"# {key} = {value}"
+            for key, value in getattr(tokens, "metadata", {}).items()
+        ]
+        for comment in filter(_UNWRITABLE_IN_COMMENT.search, comments):
+            raise TreebankError(f"{location}: the metadata {quote(comment)} is not a line of text")
+        block = parse_block(lines, location, 1)
+        return cls._from_block(block._replace(comments=comments, word_numbers=[]), location)
+
+    @classmethod
+    def _from_forms(cls, forms: tuple[str, ...], location: str) -> Self:
+        if not forms:
+            raise TreebankError(f"{location}: the sentence has no words")
+        if len(forms) > MAX_WORDS:
+            raise TreebankError(
+                f"{location}: the sentence has {len(forms):,} words, "
+                f"more than the limit of {MAX_WORDS} words"
+            )
+        for word, form in enumerate(forms, 1):
+            if fault := _cell_fault(form):
+                raise TreebankError(f"{location}: the form of word {word} {fault}")
+        blanks = ["_"] * (len(FIELDS) - 2)
+        cells = [[str(word), str(form), *blanks] for word, form in enumerate(forms, 1)]
+        nodes = list(map("\t".join, cells))
+        return cls._from_block(Block([], nodes, list(range(len(nodes))), [], cells), location)
+
+    @classmethod
+    def _from_block(cls, block: Block, location: str) -> Self:
+        _, forms, lemmas, upos, xpos, feats, heads, labels, *_ = zip(*block.word_cells, strict=True)
+        return cls(
+            forms=forms,
+            lemmas=lemmas,
+            upos=upos,
+            xpos=xpos,
+            feats=feats,
+            heads=tuple([None if head == "_" else int(head) for head in heads]),
+            labels=tuple([None if label == "_" else label for label in labels]),
+            location=location,
+            _comments=tuple(block.comments),
+            _nodes=tuple(block.nodes),
+            _word_nodes=tuple(block.word_nodes),
+            _word_numbers=tuple(block.word_numbers),
+        )
+
+    def __len__(self) -> int:
+        return len(self.forms)
+
+    def __repr__(self) -> str:
+        return f"Sentence(forms={self.forms}, heads={self.heads}, labels={self.labels})"
+
+    def with_tree(
+        self, heads: Iterable[SupportsIndex | None], labels: Iterable[str | None]
+    ) -> Self:
+        """A copy with HEAD and DEPREL replaced: one head and label per word, None for `_`."""
+        try:
+            new_heads = tuple([None if head is None else operator.index(head) for head in heads])
+        except TypeError as error:
+            raise TreebankError(f"{self.location}: heads must be integers ({error})") from None
+        new_labels = tuple(labels)
+        if not len(new_heads) == len(new_labels) == len(self):
+            raise TreebankError(
+                f"{self.location}: expected a head and a label for each of {len(self)} words, "
+                f"got {len(new_heads)} heads and {len(new_labels)} labels"
+            )
+        nodes, length = list(self._nodes), len(self)
+        for node, head, label in zip(self._word_nodes, new_heads, new_labels, strict=True):
+            if head is not None and not 0 <= head <= length:
+                raise TreebankError(f"{self.location}: head {head} is outside 0..{length}")
+            if label is not None and (fault := _cell_fault(label)):
+                raise TreebankError(f"{self.location}: a label {fault}")
+            cells = nodes[node].split("\t")
+            cells[HEAD] = "_" if head is None else str(head)
+            cells[DEPREL] = label or "_"
+            nodes[node] = "\t".join(cells)
+        return replace(
+            self,
+            heads=new_heads,
+            labels=tuple([None if label in (None, "_") else str(label) for label in new_labels]),
+            _nodes=tuple(nodes),
+        )
+
+    def to_conllu(self) -> str:
+        """The sentence as CoNLL-U, with the blank line that ends it."""
+        return "\n".join(self._comments + self._nodes) + "\n\n"
+
+    def to_tokenlist(self) -> conllu.TokenList:
+        """A new `conllu.TokenList`. That type keeps one comment per key and one value per `=`."""
+        metadata = conllu.Metadata()
+        for comment in self._comments:
+            key, _, value = comment[1:].partition("=")
+            metadata[key.strip()] = value.strip() or None
+        # Cell by cell, because conllu.parse would split a form that holds two spaces.
+        rows = [node.split("\t") for node in self._nodes]
+        tokens = [
+            conllu.Token({name: _parse_cell(cells, column) for column, name in enumerate(FIELDS)})
+            for cells in rows
+        ]
+        return conllu.TokenList(tokens, metadata, default_fields=FIELDS)
+
+    def _with_comments(self, before: Iterable[str] = (), after: Iterable[str] = ()) -> Self:
+        return replace(self, _comments=(*before, *self._comments, *after))
+
+    def _word_location(self, word: int) -> str:
+        """`file:line` of a word (counted from 1), or else the sentence's location."""
+        if not self._word_numbers:
+            return self.location
+        return f"{self.location.rpartition(':')[0]}:{self._word_numbers[word - 1]}"
+
+
+def _describe(forms: tuple[Any, ...] | list[Any]) -> str:
+    """The location of a sentence that was made in Python."""
+    return f"sentence {quote(' '.join(map(str, forms[:5])) + ' ...' * (len(forms) > 5))}"
+
+
+def _cell_fault(cell: object) -> str | None:
+    if not isinstance(cell, str):
+        return f"is {quote(cell)}, not a string"
+    if not cell.strip(" "):
+        return "is empty"
+    if found := _UNWRITABLE_IN_CELL.search(cell):
+        return f"holds {found[0]!r}, but CoNLL-U allows no tab, line break, NUL or surrogate"
+    return None
+
+
+def _token_cells(token: Mapping[str, Any], default_id: int, place: str) -> list[str]:
+    if fault := _cell_fault(token.get("form")):
+        raise TreebankError(f"{place}: the form {fault}")
+    cells = []
+    for name in FIELDS:
+        value = token.get(name)
+        if name == "id" and value in (None, "_"):
+            value = default_id
+        try:
+            cell = "_" if isinstance(value, list) and not value else serialize_field(value) or "_"
+        except (ParseException, LookupError, TypeError, ValueError):
+            raise TreebankError(f"{place}: {name} cannot be {quote(value)}") from None
+        if fault := _cell_fault(cell):
+            raise TreebankError(f"{place}: {name} {fault}")
+        cells.append(cell)
+    if cells[0].lstrip(" ").startswith("#"):
+        raise TreebankError(f"{place}: id cannot be {quote(cells[0])}")
+    return cells
+
+
+def _parse_cell(cells: list[str], column: int) -> Any:
+    """A cell as the conllu package holds it, or as text where that package has no form for it."""
+    parser = DEFAULT_FIELD_PARSERS.get(FIELDS[column])
+    try:
+        return parser(cells, column) if parser else cells[column]
+    except (ParseException, ValueError):
+        return cells[column]
