@@ -1,6 +1,8 @@
 """Treebanks in and out: CoNLL-U sentences, tree checks, file layouts and UD downloads."""
 
+from jaxparse.treebank._download import download_treebank
 from jaxparse.treebank._errors import TreebankError
+from jaxparse.treebank._layout import Treebank, find_treebanks
 from jaxparse.treebank._limits import MAX_WORDS
 from jaxparse.treebank._reader import read
 from jaxparse.treebank._sentence import Sentence
@@ -10,8 +12,11 @@ from jaxparse.treebank._writer import write
 __all__ = [
     "MAX_WORDS",
     "Sentence",
+    "Treebank",
     "TreebankError",
     "check_tree",
+    "download_treebank",
+    "find_treebanks",
     "is_projective",
     "read",
     "write",
