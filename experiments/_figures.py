@@ -1,0 +1,146 @@
+"""The numbers behind the paper's Figures 2 to 4. Each is `None` if the records cannot give it."""
+
+import statistics
+from collections.abc import Sequence
+
+from experiments import _paper, _results
+from experiments._charts import BarChart
+from experiments._records import Record
+from experiments._results import Cell, Row, System
+
+_LONG = 10
+_LENGTH_BINS = ("root", *map(str, range(1, _LONG + 1)), f">{_LONG}")
+
+
+def accuracy_by_length(rows: Sequence[Row]) -> BarChart | None:
+    """Figure 2, on the largest training sets at hand."""
+    rows = [row for row in rows if all(record.test.by_length for record in row.records)]
+    by_scale = (_one_per_treebank(rows, scale) for scale in _paper.UAS)
+    largest = next(filter(None, by_scale), None)
+    if largest is None:
+        return None
+    # Bars are comparable only if every system is averaged over the same treebanks.
+    systems = _results.systems_in([max(largest, key=lambda row: len(row.cells))])
+    complete = [row for row in largest if all(system in row.cells for system in systems)]
+    bars = {}
+    for system in systems:
+        for group in _LENGTH_BINS:
+            means = [_mean_uas_in_bin(row.cells[system], group) for row in complete]
+            if known := [mean for mean in means if mean is not None]:
+                bars[group, system] = statistics.fmean(known)
+    return BarChart(
+        bars,
+        x_label="gold dependency length",
+        y_label="UAS",
+        caption=f"Test UAS by the distance from word to head, on {_list(complete)}.",
+        from_zero=False,
+    )
+
+
+def deviation_over_samples(rows: Sequence[Row]) -> BarChart | None:
+    """Figure 3, on small training sets, or else on whatever was sampled more than once."""
+    sampled = [row for row in rows if any(len(cell) > 1 for cell in row.cells.values())]
+    bars = {
+        (row.label, system): statistics.stdev(map(_results.uas, cell.values()))
+        for row in [row for row in sampled if row.scale == "small"] or sampled
+        for system, cell in row.cells.items()
+        if len(cell) > 1
+    }
+    if not bars:
+        return None
+    caption = "Standard deviation (with n − 1) of test UAS over samples of the training set."
+    return BarChart(bars, x_label="", y_label="standard deviation of UAS", caption=caption)
+
+
+def relative_to_baseline(rows: Sequence[Row]) -> BarChart | None:
+    """Figure 4. A difference is taken only between runs on the same training sentences."""
+    bars: dict[tuple[str, System], float] = {}
+    published: dict[tuple[str, System], float] = {}
+    sources = []
+    for scale in _paper.UAS:
+        chosen = _one_per_treebank([row for row in rows if _baselines([row])], scale)
+        used = set()
+        for system in _results.systems_in(chosen):
+            baseline = _baseline_for(system, chosen)
+            gains = {row.label: _gain(row, system, baseline) for row in chosen}
+            known = {label: gain for label, gain in gains.items() if gain is not None}
+            if system == baseline or not known:
+                continue
+            bars[scale, system] = statistics.fmean(known.values())
+            if system.name in _paper.SYSTEMS:
+                published[scale, system] = _published_gain(scale, system.name)
+            used.add((system, baseline, tuple(known)))
+        if used:
+            sources.append(f"{scale.capitalize()}: {_describe_sources(sorted(used))}.")
+    if not bars:
+        return None
+    return BarChart(
+        bars,
+        published=published,
+        x_label="training data",
+        y_label=f"UAS relative to {_paper.BASELINE}",
+        caption=" ".join(
+            [
+                f"Test UAS less that of {_paper.BASELINE} on the same sentences, averaged over "
+                "treebanks. Diamonds are the paper's means over all of its treebanks.",
+                *sources,
+            ]
+        ),
+    )
+
+
+def _one_per_treebank(rows: Sequence[Row], scale: _paper.Scale) -> list[Row]:
+    """Keep each treebank's fullest row, so that no mean mixes its versions, sizes or samplings."""
+    at_scale = [row for row in rows if row.scale == scale]
+    ranked = sorted(at_scale, key=lambda row: (len(row.cells), row.samples, row.sentences))
+    return sorted({row.data.treebank: row for row in ranked}.values(), key=lambda row: row.label)
+
+
+def _mean_uas_in_bin(cell: Cell, group: str) -> float | None:
+    def counts(record: Record) -> tuple[int, int]:
+        by_length = record.test.by_length.items()
+        inside = [c for n, c in by_length if _LENGTH_BINS[min(n, _LONG + 1)] == group]
+        return sum(c.correct_heads for c in inside), sum(c.words for c in inside)
+
+    # The samples share one test set, so pooling them gives their mean.
+    correct, words = map(sum, zip(*map(counts, cell.values()), strict=True))
+    return 100 * correct / words if words else None
+
+
+def _baselines(rows: Sequence[Row]) -> list[System]:
+    return [system for system in _results.systems_in(rows) if system.name == _paper.BASELINE]
+
+
+def _baseline_for(system: System, rows: Sequence[Row]) -> System:
+    """Choose the variant of the baseline whose settings are nearest, among those run beside it."""
+    return min(
+        _baselines([row for row in rows if system in row.cells]),
+        key=lambda baseline: len(set(baseline.changes) ^ set(system.changes)),
+    )
+
+
+def _gain(row: Row, system: System, baseline: System) -> float | None:
+    ours, theirs = row.cells.get(system, {}), row.cells.get(baseline, {})
+    gains = [ours[k].test.uas - theirs[k].test.uas for k in sorted(ours.keys() & theirs.keys())]
+    return statistics.fmean(gains) if gains else None
+
+
+def _published_gain(scale: _paper.Scale, name: str) -> float:
+    rows = [_paper.uas(*key) for key in _paper.UAS[scale]]
+    return statistics.fmean(row[name] - row[_paper.BASELINE] for row in rows)
+
+
+def _describe_sources(used: Sequence[tuple[System, System, tuple[str, ...]]]) -> str:
+    """Name the rows and the baseline behind each bar, once for all the bars that share them."""
+    groups: dict[str, list[str]] = {}
+    for system, baseline, labels in used:
+        against = f" against {baseline}" if baseline.changes else ""
+        groups.setdefault(", ".join(labels) + against, []).append(str(system))
+    if len(groups) == 1:
+        return next(iter(groups))
+    return "; ".join(f"{', '.join(names)} on {source}" for source, names in groups.items())
+
+
+def _list(rows: Sequence[Row]) -> str:
+    labels = ", ".join(row.label for row in rows)
+    return f"{labels}, averaged" if len(rows) > 1 else labels

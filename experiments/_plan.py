@@ -1,0 +1,100 @@
+"""Turn a choice of treebanks, recipes, sizes and samples into the grid's list of runs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from experiments import _paper
+from experiments._datasets import SAMPLE_TREEBANK, Dataset
+from experiments._records import Configuration, Sampling, flatten
+from experiments._runner import Run, say
+from jaxparse import JaxparseError, Recipe
+from jaxparse.treebank import Treebank, TreebankError, download_treebank, find_treebanks
+
+# On 150 sentences most of the time goes into compiling, so one batch shape is the fastest.
+SAMPLE_SETTINGS = ("training.buckets=1", "training.epochs=10")
+
+
+def download_paper_treebanks(release: str | None, *, all_or_none: bool) -> list[Treebank]:
+    """Fetch the paper's UD treebanks, leaving out those that cannot be had."""
+    treebanks = []
+    for name in _paper.UD_TREEBANKS:
+        try:
+            treebanks.append(download_treebank(name, release=release))
+        except TreebankError as error:
+            if all_or_none:
+                raise
+            say(f"Leaving out {name}: {error}")
+    if not treebanks:
+        raise JaxparseError("none of the paper's treebanks could be downloaded")
+    return treebanks
+
+
+def keep_paper_treebanks(treebanks: Sequence[Treebank]) -> list[Treebank]:
+    """Keep the treebanks that the paper used, and say which of those are missing."""
+    names = [_paper.name_in_paper(treebank.name) for treebank in treebanks]
+    missing = ", ".join(name for name in _paper.SENTENCES if name not in names)
+    if not any(names):
+        found = ", ".join(treebank.name for treebank in treebanks)
+        raise JaxparseError(
+            f"found none of the paper's treebanks ({missing}); "
+            f"to apply its protocol to others, choose with --treebanks from {found}"
+        )
+    if missing:
+        say(f"The paper also used these treebanks, which are not at hand: {missing}.")
+    return [treebank for treebank, name in zip(treebanks, names, strict=True) if name]
+
+
+def sample_treebank() -> Treebank:
+    [treebank] = find_treebanks(Path(__file__).with_name("sample"), [SAMPLE_TREEBANK])
+    return treebank
+
+
+def penn_settings(dataset: Dataset) -> tuple[str, ...]:
+    """The Penn Treebank's conventions: its own tags, and no punctuation in the score."""
+    # Some converters fill only the fourth column, which is then the one to read.
+    has_xpos = any(tag != "_" for sentence in dataset.train for tag in sentence.xpos)
+    return ("tags=xpos" if has_xpos else "tags=upos", "training.punctuation=false")
+
+
+def resolve_recipes(names: Sequence[str], settings: Sequence[str]) -> list[Recipe]:
+    """Apply the settings. One that only some of the recipes have applies to those."""
+    recipes = [Recipe.named(name) for name in dict.fromkeys(names)]
+    keys = [set(flatten(recipe.model_dump())) for recipe in recipes]
+    resolved = []
+    for recipe, own in zip(recipes, keys, strict=True):
+        try:
+            resolved.append(recipe.override(settings))
+        except JaxparseError:
+            foreign = set().union(*keys) - own
+            kept = [text for text in settings if text.partition("=")[0].strip() not in foreign]
+            resolved.append(recipe.override(kept))
+    return resolved
+
+
+def plan_runs(
+    dataset: Dataset,
+    recipes: Sequence[Recipe],
+    sizes: Sequence[float],
+    samples: int,
+    sampling: Sampling,
+) -> list[Run]:
+    """List one treebank's runs, with all the recipes of a sample together."""
+    runs: list[Run] = []
+    for size in dict.fromkeys(sizes):
+        for sample in range(1 if size == 1 else samples):
+            for recipe in recipes:
+                configuration = Configuration(
+                    experiment="grid",
+                    recipe=recipe.model_dump(mode="json"),
+                    data=dataset.fingerprint,
+                    size=size,
+                    sampling=None if size == 1 else sampling,
+                    sample=sample,
+                )
+                runs.append(Run(configuration, dataset))
+            if not runs[-1].training_sentences:
+                raise JaxparseError(
+                    f"size {size:g} leaves none of the {len(dataset.train)} training sentences "
+                    f"of {dataset.fingerprint.treebank} in sample {sample}"
+                )
+    return runs

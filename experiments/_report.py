@@ -1,0 +1,175 @@
+"""The grid's report: a Markdown page, with each table and figure as a file beside it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from experiments import _charts, _figures, _paper, _results, _tables
+from experiments._datasets import SAMPLE_TREEBANK
+from experiments._files import write_atomically
+from experiments._formats import csv_table, escape_markdown, markdown_table, printable, text_table
+from experiments._records import Record
+from experiments._results import Row, System, Variants
+
+_TABLES: dict[_paper.Scale, tuple[str, str]] = {
+    "large": ("table2", "Table 2: large training sets"),
+    "medium": ("table3", "Table 3: medium training sets"),
+    "small": ("table4", "Table 4: small training sets"),
+}
+
+
+class _Figure(NamedTuple):
+    stem: str
+    title: str
+    compute: Callable[[Sequence[Row]], _charts.BarChart | None]
+    needs: str
+
+
+_FIGURES = (
+    _Figure(
+        "figure2",
+        "Figure 2: accuracy by dependency length",
+        _figures.accuracy_by_length,
+        "scores by dependency length",
+    ),
+    _Figure(
+        "figure3",
+        "Figure 3: deviation over samples",
+        _figures.deviation_over_samples,
+        "several samples of one size, as `--sizes 0.1 --samples 4` gives",
+    ),
+    _Figure(
+        "figure4",
+        f"Figure 4: accuracy relative to {_paper.BASELINE}",
+        _figures.relative_to_baseline,
+        f"{_paper.BASELINE} and another recipe on the same training sentences",
+    ),
+)
+
+
+def write_report(records: Sequence[Record], folder: Path) -> Path:
+    """Write the report on at least one record, and return the path of its page."""
+    rows = _results.arrange(records)
+    variants = Variants(_results.systems_in(rows))
+    blocks = [
+        "# Encoders and decoders in graph-based dependency parsing",
+        f"Test scores, averaged over samples of the training set. In parentheses are the figures "
+        f"of *{_paper.TITLE}*, which used UD 2.0. The best of a row is bold, among ours and among "
+        "the paper's. A dash stands for what was not run.",
+        *map(escape_markdown, _notes(rows)),
+        "## Table 1: training sets",
+        markdown_table(_tables.training_sizes(rows)),
+    ]
+    write_atomically(folder / "table1.csv", csv_table(_tables.training_sizes_csv(rows)))
+    for scale in _TABLES:
+        blocks += _write_table(scale, [row for row in rows if row.scale == scale], variants, folder)
+    for figure in _FIGURES:
+        blocks += _write_figure(figure, rows, variants, folder)
+    blocks += ["## Runs", _describe_runs(rows)]
+    write_atomically(folder / "runs.csv", csv_table(_tables.runs_csv(rows)))
+    write_atomically(folder / "report.md", "\n\n".join(blocks) + "\n")
+    return folder / "report.md"
+
+
+def summarize(records: Sequence[Record]) -> str:
+    """Return the tables that hold these records, as text for a terminal."""
+    rows = _results.arrange(records)
+    systems = _results.systems_in(rows)
+    variants = Variants(systems)
+    blocks = []
+    for scale, (_, title) in _TABLES.items():
+        if here := [row for row in rows if row.scale == scale]:
+            columns = _results.systems_in(here)
+            unlabelled = _tables.accuracy(here, columns, "UAS", variants, _tables.PLAIN)
+            labelled = _tables.accuracy(here, columns, "LAS", variants, _tables.PLAIN)
+            blocks.append(f"{title}\n{text_table(unlabelled + labelled)}")
+    key = "Test scores; * marks the best of a row."
+    if any(_paper.uas(row.paper_name, row.size) for row in rows):
+        key += " The paper's are in parentheses."
+    notes = [key, *variants.legend(systems), *_notes(rows)]
+    return "\n\n".join([*blocks, "\n".join(map(printable, notes))])
+
+
+def _write_table(
+    scale: _paper.Scale, rows: Sequence[Row], variants: Variants, folder: Path
+) -> list[str]:
+    stem, title = _TABLES[scale]
+    ours = _results.systems_in(rows)
+    absent = set(_paper.SYSTEMS) - {system.name for system in ours}
+    systems = _results.in_paper_order([*ours, *map(System, absent)])
+    write_atomically(folder / f"{stem}.csv", csv_table(_tables.accuracy_csv(scale, rows, systems)))
+
+    unlabelled = _tables.accuracy(rows, systems, "UAS", variants, _tables.MARKDOWN)
+    blocks = [f"## {title}", markdown_table(unlabelled + _tables.not_run(scale, rows, systems))]
+    if rows:
+        labelled = _tables.accuracy(rows, systems, "LAS", variants, _tables.MARKDOWN)
+        blocks.append(markdown_table(labelled))
+    if legend := variants.legend(systems):
+        blocks.append("\n".join(f"- {escape_markdown(line)}" for line in legend))
+    return blocks
+
+
+def _write_figure(
+    figure: _Figure, rows: Sequence[Row], variants: Variants, folder: Path
+) -> list[str]:
+    image, numbers = folder / f"{figure.stem}.png", folder / f"{figure.stem}.csv"
+    chart = figure.compute(rows)
+    if chart is None:
+        image.unlink(missing_ok=True)
+        numbers.unlink(missing_ok=True)
+        return [f"## {figure.title}", f"Not drawn: it needs {figure.needs}."]
+    write_atomically(image, _charts.as_png(_charts.draw(chart, variants)))
+    write_atomically(numbers, csv_table(chart.csv_lines()))
+    picture = f"![{figure.title}]({image.name})"
+    return [f"## {figure.title}", picture, escape_markdown(chart.caption)]
+
+
+def _notes(rows: Sequence[Row]) -> Iterator[str]:
+    """Say what a reader must know before comparing the figures."""
+    for data in {row.data.digest: row.data for row in rows}.values():
+        if data.treebank == SAMPLE_TREEBANK:
+            yield (
+                f"The figures for {data.treebank} are sample figures, from a tiny model-labelled "
+                f"sample ({data.train.sentences} training and {data.test.sentences} test "
+                "sentences). They show that the grid works, not which system is better."
+            )
+    if any(row.sampling == "strided" for row in rows):
+        yield (
+            "Strided rows take every N-th training sentence, from the k-th on for sample k. "
+            "The paper drew its samples at random."
+        )
+    if any(len(cell) < row.samples for row in rows for cell in row.cells.values()):
+        yield "A figure with n= is the mean of only that many of its row's samples."
+    for name, row in {row.treebank: row for row in rows}.items():
+        if row.data.invalid_skipped:
+            yield f"Invalid training sentences skipped in {name}: {row.data.invalid_skipped:,}."
+        if row.data.dev is None:
+            yield f"With no dev set, the runs on {name} kept their last epoch."
+    removed = {row.treebank: row.records[0].test for row in rows if _omits_punctuation(row)}
+    for name, test in removed.items():
+        total = test.words + test.punctuation_removed
+        yield (
+            f"Rows of {name} with no punctuation leave out "
+            f"{test.punctuation_removed:,} of {total:,} test words."
+        )
+
+
+def _omits_punctuation(row: Row) -> bool:
+    return any(record.test.punctuation_removed for record in row.records)
+
+
+def _describe_runs(rows: Sequence[Row]) -> str:
+    machines: dict[str, list[float]] = {}
+    for record in (record for row in rows for record in row.records):
+        environment = record.environment
+        devices = ", ".join(dict.fromkeys(environment.get("devices", ())))
+        jax_version = environment.get("libraries", {}).get("jax")
+        machine = f"{environment.get('cpu')}, {environment.get('cores')} cores"
+        key = f"{machine}, JAX {jax_version} on {devices}"
+        machines.setdefault(key, []).append(sum(record.seconds.values()))
+    lines = [
+        [escape_markdown(machine), str(len(seconds)), f"{sum(seconds) / 60:,.1f}"]
+        for machine, seconds in sorted(machines.items())
+    ]
+    table = markdown_table([["hardware", "runs", "minutes"], *lines])
+    return f"{table}\n\n[runs.csv](runs.csv) lists each run."

@@ -1,0 +1,159 @@
+"""Records arranged in rows and columns, so that only samples of one configuration share a cell."""
+
+import dataclasses
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from experiments import _paper
+from experiments._records import Configuration, DataFingerprint, Record, Sampling, flatten
+from jaxparse import JaxparseError, Recipe
+
+# These settings follow from how a treebank is annotated, so they belong to a row, not a column.
+_CONVENTIONS = ("tags=", "training.punctuation=")
+
+
+class System(NamedTuple):
+    """A named recipe, and the settings in which it departs from that name."""
+
+    name: str
+    changes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.name} ({' '.join(self.changes)})" if self.changes else self.name
+
+
+# One system's records in one row, by sample.
+Cell = dict[int, Record]
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """One size of one treebank, sampled and scored in one way."""
+
+    data: DataFingerprint
+    # The treebank's name, with its fingerprint if other data goes by that name too.
+    treebank: str
+    size: float
+    sampling: Sampling | None
+    conventions: tuple[str, ...]
+    cells: dict[System, Cell]
+
+    @property
+    def label(self) -> str:
+        details = [fraction(self.size)] if self.size < 1 else []
+        if self.sampling == "strided":
+            details.append("strided")
+        details += [_convention_in_words(setting) for setting in self.conventions]
+        return f"{self.treebank} ({', '.join(details)})" if details else self.treebank
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for cell in self.cells.values() for record in cell.values()]
+
+    @property
+    def samples(self) -> int:
+        return len({sample for cell in self.cells.values() for sample in cell})
+
+    @property
+    def sentences(self) -> int:
+        """The mean number of sentences that a run was trained on."""
+        return round(statistics.fmean(record.training.sentences for record in self.records))
+
+    @property
+    def paper_name(self) -> str | None:
+        return _paper.name_in_paper(self.data.treebank)
+
+    @property
+    def scale(self) -> _paper.Scale:
+        return _paper.scale(self.paper_name, self.size, self.sentences)
+
+
+def arrange(records: Iterable[Record]) -> list[Row]:
+    """Group records into rows. Of two records of the same run, the later in order counts."""
+    rows: dict[tuple[Any, ...], Row] = {}
+    for record in records:
+        run = record.configuration
+        changes = _changes(run)
+        conventions = tuple(change for change in changes if change.startswith(_CONVENTIONS))
+        system = System(run.recipe["name"], tuple(c for c in changes if c not in conventions))
+        key = (run.data.treebank, -run.size, run.data.digest, run.sampling or "", conventions)
+        empty = Row(run.data, run.data.treebank, run.size, run.sampling, conventions, {})
+        rows.setdefault(key, empty).cells.setdefault(system, {})[run.sample] = record
+
+    digests = defaultdict(set)
+    for row in rows.values():
+        digests[row.treebank].add(row.data.digest)
+    return [
+        dataclasses.replace(row, treebank=f"{row.treebank} {row.data.digest[:8]}")
+        if len(digests[row.treebank]) > 1
+        else row
+        for row in (rows[key] for key in sorted(rows))
+    ]
+
+
+def systems_in(rows: Iterable[Row]) -> list[System]:
+    return in_paper_order({system for row in rows for system in row.cells})
+
+
+def in_paper_order(systems: Iterable[System]) -> list[System]:
+    """Put the paper's six systems first, in its order, each followed by its variants."""
+    rank = {name: position for position, name in enumerate(_paper.SYSTEMS)}
+    return sorted(systems, key=lambda system: (rank.get(system.name, len(rank)), system))
+
+
+class Variants:
+    """Short marks, such as [1], for the sets of changed settings in one report."""
+
+    def __init__(self, systems: Sequence[System]) -> None:
+        changed = dict.fromkeys(system.changes for system in systems if system.changes)
+        self._marks = {changes: f"[{number}]" for number, changes in enumerate(changed, start=1)}
+
+    def label(self, system: System) -> str:
+        return f"{system.name} {self._marks[system.changes]}" if system.changes else system.name
+
+    def legend(self, systems: Sequence[System]) -> list[str]:
+        used = {system.changes for system in systems}
+        marks = self._marks.items()
+        return [f"{mark} {' '.join(changes)}" for changes, mark in marks if changes in used]
+
+
+def mean(cell: Cell, measure: Callable[[Record], float]) -> float:
+    return statistics.fmean(map(measure, cell.values()))
+
+
+def uas(record: Record) -> float:
+    return record.test.uas
+
+
+def las(record: Record) -> float:
+    return record.test.las
+
+
+def fraction(size: float) -> str:
+    """Write a size as the paper does, 1/10 for 0.1, where that is exact."""
+    return f"1/{round(1 / size)}" if 1 / round(1 / size) == size else repr(size)
+
+
+def _changes(run: Configuration) -> list[str]:
+    try:
+        defaults = flatten(Recipe.named(run.recipe["name"]).model_dump(mode="json"))
+    except JaxparseError:
+        defaults = {"name": run.recipe["name"]}
+    return sorted(
+        f"{key}={_as_setting(value)}"
+        for key, value in flatten(run.current_recipe).items()
+        if key not in defaults or defaults[key] != value
+    )
+
+
+def _as_setting(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(_as_setting, value)) or "none"
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def _convention_in_words(setting: str) -> str:
+    words = {"tags=xpos": "XPOS", "training.punctuation=false": "no punctuation"}
+    return words.get(setting, setting)

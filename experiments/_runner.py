@@ -1,0 +1,143 @@
+"""Carry out runs one after another: skip the recorded ones, record the rest, survive failures."""
+
+import dataclasses
+import datetime
+import gc
+import sys
+import time
+import traceback
+from collections.abc import Callable, Sequence
+
+import jax
+
+import jaxparse
+from experiments._datasets import Dataset, sample_indices
+from experiments._environment import describe_environment, process_peak_memory
+from experiments._files import Output
+from experiments._records import (
+    Configuration,
+    Record,
+    Scores,
+    TrainingSummary,
+    read_records,
+    write_record,
+)
+from jaxparse import evaluation, treebank
+from jaxparse.treebank import Sentence, TreebankError
+
+USER_ERRORS = (jaxparse.JaxparseError, TreebankError, OSError)
+
+# Predicts and scores one split. Experiments differ in what the parser is given and in the measures.
+Evaluate = Callable[
+    ["jaxparse.Parser", jaxparse.Recipe, Sequence[Sentence]], tuple[Sequence[Sentence], Scores]
+]
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    configuration: Configuration
+    dataset: Dataset
+
+    @property
+    def recipe(self) -> jaxparse.Recipe:
+        return jaxparse.Recipe.model_validate(self.configuration.recipe)
+
+    @property
+    def training_sentences(self) -> Sequence[Sentence]:
+        run, sentences = self.configuration, self.dataset.train
+        if run.sampling is None:
+            return sentences
+        chosen = sample_indices(len(sentences), run.size, run.sampling, run.sample)
+        return [sentences[index] for index in chosen]
+
+    def __str__(self) -> str:
+        run = self.configuration
+        share = f", size {run.size:g}, {run.sampling} sample {run.sample}" if run.sampling else ""
+        return f"{run.recipe['name']} on {run.data.treebank}{share}"
+
+
+def say(message: str) -> None:
+    """Report progress, which leaves standard output to the results."""
+    print(message, file=sys.stderr, flush=True)
+
+
+def attachment_scores(
+    parser: "jaxparse.Parser", recipe: jaxparse.Recipe, gold: Sequence[Sentence]
+) -> tuple[Sequence[Sentence], Scores]:
+    """Parse gold words, and count punctuation exactly if the choice of the best epoch did."""
+    predicted = parser.parse(gold)
+    scores = evaluation.score(gold, predicted, punctuation=recipe.training.punctuation)
+    return predicted, Scores.model_validate(scores.to_dict())
+
+
+def take_shard(runs: Sequence[Run], index: int, count: int) -> list[Run]:
+    """Return one of `count` disjoint shares. Shards count from 0 or from 1: N/N is 0/N."""
+    # Dealing the runs out recipe by recipe spreads the slow recipes over all the shards.
+    deck = sorted(range(len(runs)), key=lambda i: runs[i].configuration.recipe["name"])
+    return [runs[i] for i in sorted(deck[(index - 1) % count :: count])]
+
+
+def execute(
+    runs: Sequence[Run], out: Output, *, force: bool = False, evaluate: Evaluate = attachment_scores
+) -> list[Run]:
+    """Carry out the runs that have no record, or all of them with `force`; return the failed."""
+    records = read_records(out.records)
+    recorded = {record.configuration.identity: path.stem for path, record in records.items()}
+    pending = [run for run in runs if force or run.configuration.identity not in recorded]
+    if len(pending) < len(runs):
+        say(f"Skipping {len(runs) - len(pending)} of {len(runs)} runs, recorded in {out.records}.")
+
+    failed = []
+    for number, run in enumerate(pending, start=1):
+        say(f"[{number}/{len(pending)}] {run}")
+        stem = recorded.get(run.configuration.identity, run.configuration.stem)
+        try:
+            record = _train_and_score(run, out, stem, evaluate)
+            write_record(record, out.records / f"{stem}.json")
+        except Exception as error:
+            if not isinstance(error, USER_ERRORS):
+                traceback.print_exc()
+            say(f"Failed: {run}: {str(error) or type(error).__name__}")
+            failed.append(run)
+        else:
+            seconds = sum(record.seconds.values())
+            say(f"Test UAS {record.test.uas:.2f}, LAS {record.test.las:.2f}, in {seconds:.0f} s.")
+        _release_memory()
+    return failed
+
+
+def _release_memory() -> None:
+    # Each run compiles programs for its own shapes, which would pile up over a long grid.
+    jax.clear_caches()
+    gc.collect()
+
+
+def _train_and_score(run: Run, out: Output, stem: str, evaluate: Evaluate) -> Record:
+    recipe, data = run.recipe, run.dataset
+    start = time.perf_counter()
+    # The folder is named after this very configuration, so it holds only an earlier attempt.
+    result = jaxparse.train(
+        recipe, run.training_sentences, data.dev or None, out=out.checkpoints / stem, overwrite=True
+    )
+    trained = time.perf_counter()
+    dev = evaluate(result.parser, recipe, data.dev)[1] if data.dev else None
+    validated = time.perf_counter()
+    predicted, test = evaluate(result.parser, recipe, data.test)
+    tested = time.perf_counter()
+
+    out.predictions.mkdir(parents=True, exist_ok=True)
+    treebank.write(predicted, out.predictions / f"{stem}.conllu")
+    return Record(
+        configuration=run.configuration,
+        finished=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        environment=describe_environment(),
+        seconds={
+            "train": round(trained - start, 3),
+            "dev": round(validated - trained, 3),
+            "test": round(tested - validated, 3),
+        },
+        process_peak_memory_bytes=process_peak_memory(),
+        training=TrainingSummary.model_validate(dataclasses.asdict(result.summary)),
+        dev=dev,
+        test=test,
+    )

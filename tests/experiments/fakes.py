@@ -1,0 +1,109 @@
+"""Stand-ins for training, and made-up treebanks and records."""
+
+import dataclasses
+import hashlib
+from types import SimpleNamespace
+
+from experiments._records import Configuration, DataFingerprint, Record
+from jaxparse import Recipe
+
+# Attaching each word to the one before gets words 3 and 4 right, and the label of word 4.
+UD_WORDS = [
+    ("the", "DET", "DT", 2, "det"),
+    ("dog{}", "NOUN", "NN", 0, "root"),
+    ("in", "ADP", "IN", 2, "case"),
+    ("Rome", "PROPN", "NNP", 3, "nmod"),
+    (".", "PUNCT", ".", 2, "punct"),
+]
+PENN_WORDS = [(form, xpos, xpos, head, label) for form, _, xpos, head, label in UD_WORDS]
+
+
+def conll(count, words=UD_WORDS):
+    """Sentences whose second word ends in the sentence's index."""
+    return "".join(
+        "".join(
+            f"{position}\t{form.format(index)}\t_\t{upos}\t{xpos}\t_\t{head}\t{label}\t_\t_\n"
+            for position, (form, upos, xpos, head, label) in enumerate(words, start=1)
+        )
+        + "\n"
+        for index in range(count)
+    )
+
+
+def write_treebank(folder, words=UD_WORDS, *, train=40, dev=3, name="{}.conllu"):
+    folder.mkdir(parents=True, exist_ok=True)
+    for split, count in [("train", train), ("dev", dev), ("test", 4)]:
+        if count:
+            (folder / name.format(split)).write_text(conll(count, words), encoding="utf-8")
+    return folder
+
+
+@dataclasses.dataclass(frozen=True)
+class Summary:
+    sentences: int
+    best_epoch: int = 1
+
+
+class Trainer:
+    """Stands in for `jaxparse.train`. Its parser attaches each word to the one before."""
+
+    def __init__(self):
+        self.calls = []
+        self.errors = {}
+
+    def __call__(self, recipe, train, dev=None, *, out=None, overwrite=False):
+        indices = [int(sentence.forms[1][3:]) for sentence in train if "dog" in sentence.forms[1]]
+        self.calls.append(SimpleNamespace(recipe=recipe, indices=indices, dev=dev, out=out))
+        if recipe.name in self.errors:
+            raise self.errors[recipe.name]
+        return SimpleNamespace(parser=self, summary=Summary(len(train)))
+
+    def parse(self, sentences):
+        return [s.with_tree(range(len(s)), ["root"] + ["nmod"] * (len(s) - 1)) for s in sentences]
+
+    def take(self):
+        calls, self.calls = self.calls, []
+        return calls
+
+
+def make_record(
+    recipe="lstm2-fo",
+    uas=80.0,
+    *,
+    treebank="sv_talbanken",
+    sentences=4000,
+    size=1.0,
+    sample=0,
+    sampling="random",
+    settings=(),
+    content="",
+    by_length=None,
+):
+    digest = hashlib.sha256(f"{treebank}{content}".encode()).hexdigest()
+    split = {"sentences": sentences, "words": 10 * sentences, "sha256": digest}
+    data = DataFingerprint(
+        treebank=treebank, train=split, dev=split, test=split, train_up_to_40_words=sentences - 7
+    )
+    lengths = by_length or {1: (1000, round(10 * uas))}
+    return Record(
+        configuration=Configuration(
+            experiment="grid",
+            recipe=Recipe.named(recipe).override(settings).model_dump(mode="json"),
+            data=data,
+            size=size,
+            sampling=sampling if size < 1 else None,
+            sample=sample,
+        ),
+        finished="2026-01-01T00:00:00+00:00",
+        environment={"cpu": "a CPU", "cores": 2, "devices": ["cpu"], "libraries": {"jax": "0.10"}},
+        seconds={"train": 60.0},
+        process_peak_memory_bytes=None,
+        training={"sentences": round(size * sentences)},
+        dev=None,
+        test={
+            "uas": uas,
+            "las": uas - 5,
+            "words": 1000,
+            "by_length": {n: {"words": w, "correct_heads": c} for n, (w, c) in lengths.items()},
+        },
+    )
