@@ -18,7 +18,7 @@ def split_loosely(line: str) -> list[str]:
     """The cells of a line, at most ten, separated by tabs or (if unambiguous) by spaces."""
     if "\t" not in line.strip(" \t"):
         return _split_at_spaces(line.strip(" \t"))
-    cells = line.rstrip(" ").split("\t")
+    cells = line.lstrip(" \t").rstrip(" ").split("\t")
     while len(cells) > len(FIELDS) and not cells[-1].strip(" "):
         cells.pop()
     if len(cells) > len(FIELDS):
@@ -56,5 +56,5 @@ def _split_at_spaces(line: str) -> list[str]:
         )
     raise LineError(
         f"expected 10 columns separated by tabs, found {quote(line)}; "
-        "for one sentence a line, give --format tokens"
+        "if the file has one sentence a line, give --format tokens"
     )

@@ -21,7 +21,7 @@ _INTEGER = re.compile(r"-?[0-9]{1,9}")
 _RANGE = re.compile(r"([1-9][0-9]{0,3})-([1-9][0-9]{0,3})")
 _EMPTY_NODE = re.compile(r"(0|[1-9][0-9]{0,3})\.[1-9][0-9]*")
 # What spreadsheets make of 1-2 or 1.2: 2-Jan, Jan-02, 1/2/2024, 01.02., 1月2日, or a day count.
-_DATE = re.compile(r"\d+[-./ ]+\w+.*|\w+[-./ ]+\d+|\d+月.*|[3-5]\d{4}")
+_DATE = re.compile(r"\d+[-./,] ?\w+.*|\w{3,4}[-./ ]\d+|\d+月.*|[3-5]\d{4}")
 
 
 class Block(NamedTuple):
@@ -102,7 +102,9 @@ def _explain_id(found: str, expected: int) -> str:
     if _RANGE.fullmatch(found) or _EMPTY_NODE.fullmatch(found):
         return f"{fault}; a range goes before its first word, and an empty node n.1 after word n"
     if _DATE.fullmatch(found[:40]):
-        return f"{fault}; it looks like an id that a spreadsheet turned into a date"
+        return f"{fault}; it looks like an id that a spreadsheet turned into a date or a number"
+    if found.startswith('"'):
+        return f"{fault}; cells must not be in quotes, which a spreadsheet may have added"
     if _INTEGER.fullmatch(found):
         return f"{fault}; ids count up from 1 without a gap, and a blank line ends the sentence"
     return f"{fault}; a line starts with a word's id, or with # if it is a comment"

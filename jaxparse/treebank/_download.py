@@ -4,8 +4,9 @@ import hashlib
 import os
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jaxparse.treebank._errors import TreebankError, quote
 from jaxparse.treebank._layout import Treebank
@@ -97,9 +98,18 @@ def _fetch(file: _File) -> None:
     import pooch  # slow to import, and only downloads need it
 
     file.path.parent.mkdir(parents=True, exist_ok=True)
-    download = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=_TIMEOUT_SECONDS)
-    with tempfile.TemporaryDirectory(prefix=".download-", dir=file.path.parent) as staging:
-        staged = Path(staging, file.path.name)
+    with ExitStack() as stack:
+
+        def close_later(response: Any, **_: Any) -> None:
+            stack.callback(response.close)  # pooch leaves the socket open after an HTTP error
+
+        download = pooch.HTTPDownloader(
+            progressbar=sys.stderr.isatty(),
+            timeout=_TIMEOUT_SECONDS,
+            hooks={"response": close_later},
+        )
+        staging = tempfile.TemporaryDirectory(prefix=".download-", dir=file.path.parent)
+        staged = Path(stack.enter_context(staging), file.path.name)
         download(file.url, staged, None)
         if (found := _blob_id(staged)) != file.blob_id:
             raise ValueError(

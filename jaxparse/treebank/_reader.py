@@ -13,7 +13,8 @@ from jaxparse.treebank._trees import check_tree
 
 _BYTE_ORDER_MARK = "\ufeff"
 _DOS_END_OF_FILE = "\x1a"
-_TOKEN = re.compile(r"[^ \t]+")  # other spaces, such as U+00A0 in a number, are part of a word
+_SEPARATOR = re.compile(r"[ \t]|(?<!\d)\xa0|\xa0(?!\d)")  # a no-break space joins only digits
+_IDEOGRAPHIC_SPACE = "\u3000"
 _FIRST_WORD_OF_CONLLU = re.compile(r"1(\t[^\t]+){5}\t([0-9]+|_)(\t[^\t]+){3}")
 
 
@@ -67,11 +68,18 @@ def _read_tokens(
         if _FIRST_WORD_OF_CONLLU.fullmatch(line):
             raise TreebankError(f"{name}:{number}: this is CoNLL-U; give --format conllu")
         try:
-            sentence = Sentence._from_forms(tuple(_TOKEN.findall(line)), f"{name}:{number}")
+            sentence = Sentence._from_forms(_split_words(line), f"{name}:{number}")
         except TreebankError as error:
             reject(error)
         else:
             yield sentence
+
+
+def _split_words(line: str) -> tuple[str, ...]:
+    pieces = _SEPARATOR.split(line.strip())
+    if len(pieces) == 1:
+        pieces = line.split(_IDEOGRAPHIC_SPACE)
+    return tuple(filter(None, map(str.strip, pieces)))
 
 
 def _read_conllu(

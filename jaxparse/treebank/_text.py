@@ -115,14 +115,20 @@ def _decode(chunks: Iterator[bytes], encoding: str | None) -> Iterator[str]:
         for chunk in chain([start], chunks):
             state = decoder.getstate()
             try:
-                yield decoder.decode(chunk)
+                yield _encodable(decoder.decode(chunk))
             except UnicodeError:
                 # Go again byte by byte, so that the caller counts every line before the fault.
                 decoder.setstate(state)
-                yield from (decoder.decode(bytes([byte])) for byte in chunk)
-        yield decoder.decode(b"", final=True)
+                yield from (_encodable(decoder.decode(bytes([byte]))) for byte in chunk)
+        yield _encodable(decoder.decode(b"", final=True))
     except UnicodeError:
         raise _NotTextError(
             f"this is not valid {encoding} text; unless the file is binary, name its encoding "
             "with --encoding (encoding= in Python), such as latin-1, cp1252 or gbk"
         ) from None
+
+
+def _encodable(text: str) -> str:
+    """Raise on lone surrogates, which a few codecs let through and no output could hold."""
+    text.encode()
+    return text

@@ -1,0 +1,119 @@
+import io
+import json
+import random
+
+import pytest
+from udtools import udeval
+
+from jaxparse.evaluation import score
+from jaxparse.treebank import Sentence, TreebankError
+from tests.treebank.samples import CLEAN, FIRST, SECOND, as_text, block, read_data, word
+
+LABELS = ["aux", "aux:pass", "advmod", "advmod:emph", "punct", "root", "obl:in:loc"]
+
+
+def official(gold, system):
+    loaded = [udeval.load_conllu(io.StringIO(as_text(side)), "", {}) for side in (gold, system)]
+    return udeval.evaluate(*loaded)
+
+
+def perturb(sentence, rng):
+    """A random tree with one root, and a new label for about half the words."""
+    order = rng.sample(range(1, len(sentence) + 1), len(sentence))
+    heads = {word: rng.choice(order[:rank] or [0]) for rank, word in enumerate(order)}
+    labels = [rng.choice([label, rng.choice(LABELS)]) for label in sentence.labels]
+    return sentence.with_tree([heads[word] for word in sorted(heads)], labels)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_equal_to_udeval(tmp_path, seed):
+    rng = random.Random(seed)
+    gold = read_data(tmp_path, (CLEAN + block(range(9))) * 40)
+    system = [perturb(sentence, rng) for sentence in gold]
+    ours, theirs = score(iter(gold), iter(system)), official(gold, system)
+    assert 0 < ours.las < ours.uas < 100
+    assert (ours.uas, ours.las) == (100 * theirs["UAS"].f1, 100 * theirs["LAS"].f1)
+    assert (ours.words, ours.sentences) == (theirs["Words"].gold_total, 120)
+
+
+def test_udeval_accepts_what_was_read_from_untidy_files(tmp_path):
+    text = "# alone\n\n1\ta\t_\tX\tX\t_\t2\tSBJ\t2\tSBJ\n# inside\n2 b _ X X _ 0 ROOT\n\n\n# end"
+    sentences = read_data(tmp_path, text)
+    assert official(sentences, sentences)["LAS"].correct == 2
+
+
+def test_counts(tmp_path):
+    [gold] = read_data(tmp_path, FIRST)
+    system = gold.with_tree([3, 1, 0, 3], ["cop", "advmod", "root", "punct:x"])
+    assert json.loads(json.dumps(score([gold], [system]).to_dict())) == {
+        "uas": 75.0,
+        "las": 50.0,
+        "sentences": 1,
+        "words": 4,
+        "correct_heads": 3,
+        "correct_labelled": 2,
+        "punctuation_removed": 0,
+        "by_length": {
+            "0": {"words": 1, "correct_heads": 1},
+            "1": {"words": 2, "correct_heads": 1},
+            "2": {"words": 1, "correct_heads": 1},
+        },
+    }
+    without = score([gold], [system], punctuation=False)
+    assert (without.words, without.correct_labelled, without.punctuation_removed) == (3, 1, 1)
+    assert without.by_length == {0: (1, 1), 1: (1, 0), 2: (1, 1)}
+
+
+@pytest.mark.parametrize(
+    ("upos", "xpos", "removed"),
+    [
+        ("PUNCT", "-LRB-", 1),
+        ("SYM", ",", 0),
+        *[(tag, tag, 1) for tag in ["``", "''", ":", ",", ".", "PU"]],
+        ("_", ",", 1),
+        (",", "_", 1),
+        ("-LRB-", "-LRB-", 0),
+        (".", "$", 0),
+        ("_", "NN", 0),
+    ],
+)
+def test_punctuation_goes_by_gold_tags(tmp_path, upos, xpos, removed):
+    gold = read_data(tmp_path, word(1) + word(2, head=1, upos=upos, xpos=xpos))
+    system = read_data(tmp_path, word(1, upos="PUNCT") + word(2, head=1))
+    assert score(gold, system, punctuation=False).punctuation_removed == removed
+
+
+@pytest.mark.parametrize(
+    ("system", "message"),
+    [
+        (FIRST, r"gold:11: gold sentence 2 .* ends with .*system:1$"),
+        ("", r"gold:1: .* has no sentences"),
+        (CLEAN + SECOND, r"system:17: system sentence 3 .* ends with .*gold:11$"),
+        (CLEAN.replace("too", "two"), r"system:11: word 2 is 'two', .*gold:11\) it is 'too'"),
+        (FIRST + word(1, "Åsa"), r"system:11: word 2 is missing, .*gold:11"),
+        (CLEAN.replace("\t1\tadvmod", "\t_\tadvmod"), r"system:14: .* no HEAD"),
+    ],
+)
+def test_files_that_do_not_match(tmp_path, system, message):
+    with pytest.raises(TreebankError, match=message):
+        score(read_data(tmp_path, CLEAN, "gold"), read_data(tmp_path, system, "system"))
+
+
+def tree(form):
+    return [Sentence.from_forms([form]).with_tree([0], ["root"])]
+
+
+def test_spaces_and_composition_do_not_make_words_differ():
+    assert score(tree("10 000 é"), tree("10\xa0000e\u0301")).las == 100
+
+
+def test_nothing_to_score(tmp_path):
+    with pytest.raises(TreebankError, match="no sentences"):
+        score([], [])
+    marks = read_data(tmp_path, word(1, upos="PUNCT"))
+    with pytest.raises(TreebankError, match="every word is punctuation"):
+        score(marks, marks, punctuation=False)
+    with pytest.raises(TreebankError, match="no UPOS or XPOS"):
+        score(tree("."), tree("."), punctuation=False)
+    with pytest.raises(TreebankError, match="no HEAD"):
+        score([Sentence.from_forms(["."])], tree("."))

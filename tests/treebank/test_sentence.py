@@ -1,0 +1,123 @@
+import copy
+import dataclasses
+
+import conllu
+import numpy as np
+import pytest
+
+from jaxparse.treebank import MAX_WORDS, Sentence, TreebankError
+from tests.treebank.samples import CLEAN, FIRST, ODD_FORMS, SECOND, read_data
+
+
+def test_with_tree_replaces_two_columns_only(tmp_path):
+    [gold] = read_data(tmp_path, SECOND)
+    parsed = gold.with_tree(np.array([2, 0], np.int32), np.array(["nsubj", "root"]))
+    expected = SECOND.replace("\t0\troot", "\t2\tnsubj").replace("\t1\tadvmod:emph", "\t0\troot")
+    assert parsed.to_conllu() == expected
+    assert [parsed] == read_data(tmp_path, expected)
+    assert {type(value) for value in parsed.heads + parsed.labels} == {int, str}
+    assert parsed.location == gold.location
+    assert gold.to_conllu() == SECOND
+
+
+def test_with_tree_can_erase():
+    bare = Sentence.from_forms(["a", "b"])
+    assert bare.with_tree([2, 0], ["x", "y"]).with_tree([None, None], [None, "_"]) == bare
+
+
+@pytest.mark.parametrize(
+    ("heads", "labels", "cause"),
+    [
+        ([-1, 0, 1], ["a", "b"], "2 words, got 3 heads and 2 labels"),
+        ([0, 3], ["a", "b"], "head 3 is outside 0..2"),
+        ([0, -1], ["a", "b"], "head -1"),
+        ([0, 1.0], ["a", "b"], "integers"),
+        ([0, 1], ["a", "b\tc"], "tab"),
+        ([0, 1], ["a", ""], "empty"),
+        ([0, 1], ["a", 7], "not a string"),
+    ],
+)
+def test_with_tree_refuses(heads, labels, cause):
+    with pytest.raises(TreebankError, match=cause):
+        Sentence.from_forms(["a", "b"]).with_tree(heads, labels)
+
+
+def test_equality_ignores_location(tmp_path):
+    first, _, again, _ = read_data(tmp_path, CLEAN * 2)
+    assert first.location != again.location
+    assert len({first, again, copy.deepcopy(first)}) == 1
+    assert [first] != read_data(tmp_path, FIRST.replace("sent_id = 1", "sent_id = 9"))
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        first.heads = ()
+
+
+@pytest.mark.parametrize(
+    ("forms", "cause"),
+    [
+        ([], "no words"),
+        (["a", ""], "2.* is empty"),
+        ([" "], "empty"),
+        (["a\tb"], "tab"),
+        (["a\nb"], "line break"),
+        (["a\r"], "line break"),
+        (["\ud800"], "surrogate"),
+        (["a", 3], "3, not a string"),
+        ([None], "None, not a string"),
+        (["w"] * (MAX_WORDS + 1), "limit of 1024 words"),
+    ],
+)
+def test_bad_forms(forms, cause):
+    with pytest.raises(TreebankError, match=cause):
+        Sentence.from_forms(forms)
+    with pytest.raises(TreebankError, match=cause):
+        Sentence.from_tokenlist(conllu.TokenList([{"form": form} for form in forms]))
+
+
+@pytest.mark.parametrize("value", ["Hon läser", None, 3])
+def test_things_that_are_not_sentences(value):
+    with pytest.raises(TreebankError, match="list of words"):
+        Sentence.from_forms(value)
+    with pytest.raises(TreebankError, match="TokenList"):
+        Sentence.from_tokenlist(value)
+
+
+def test_tokenlists_agree_with_the_conllu_package(tmp_path):
+    [sentence], [tokens] = read_data(tmp_path, SECOND), conllu.parse(SECOND)
+    assert sentence.to_tokenlist() == tokens
+    assert Sentence.from_tokenlist(tokens) == sentence
+
+
+def test_tokenlists_are_not_shared():
+    [tokens] = conllu.parse(FIRST)
+    before = copy.deepcopy(tokens)
+    sentence = Sentence.from_tokenlist(tokens)
+    sentence.with_tree([0, 1, 1, 1], "abcd").to_tokenlist()[1]["feats"]["Mood"] = "Ind"
+    assert tokens == before
+    tokens[1]["form"] = "changed"
+    assert sentence.to_conllu() == before.serialize()
+
+
+def test_odd_forms_survive_a_tokenlist():
+    sentence = Sentence.from_forms(ODD_FORMS)
+    assert Sentence.from_tokenlist(sentence.to_tokenlist()) == sentence
+
+
+def test_tokens_are_read_by_key():
+    tokens = conllu.TokenList([{"upostag": "PRON", "form": "Hon"}, {"head": 0, "form": "går"}])
+    sentence = Sentence.from_tokenlist(tokens)
+    assert (sentence.upos, sentence.heads) == (("PRON", "_"), (None, 0))
+
+
+@pytest.mark.parametrize(
+    ("token", "metadata", "cause"),
+    [
+        ({"id": 2}, {}, "'2' where 1"),
+        ({"id": "#"}, {}, "id cannot be"),
+        ({"lemma": "a\nb"}, {}, "lemma holds"),
+        ({"feats": {"a": object()}}, {}, "feats cannot be"),
+        ({}, {"text": "two\nlines"}, "metadata"),
+    ],
+)
+def test_bad_tokenlists(token, metadata, cause):
+    with pytest.raises(TreebankError, match=cause):
+        Sentence.from_tokenlist(conllu.TokenList([{"form": "a", **token}], metadata))
