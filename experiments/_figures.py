@@ -1,7 +1,8 @@
 """The numbers behind the paper's Figures 2 to 4. Each is `None` if the records cannot give it."""
 
-import statistics
+from collections import defaultdict
 from collections.abc import Sequence
+from statistics import fmean, stdev
 
 from experiments import _paper, _results
 from experiments._charts import BarChart
@@ -27,12 +28,13 @@ def accuracy_by_length(rows: Sequence[Row]) -> BarChart | None:
         for group in _LENGTH_BINS:
             means = [_mean_uas_in_bin(row.cells[system], group) for row in complete]
             if known := [mean for mean in means if mean is not None]:
-                bars[group, system] = statistics.fmean(known)
+                bars[group, system] = fmean(known)
+    over = "averaged over" if len(complete) > 1 else "on"
     return BarChart(
         bars,
         x_label="gold dependency length",
         y_label="UAS",
-        caption=f"Test UAS by the distance from word to head, on {_list(complete)}.",
+        caption=f"Test UAS by the distance from word to head, {over} {_list(complete)}.",
         from_zero=False,
     )
 
@@ -41,7 +43,7 @@ def deviation_over_samples(rows: Sequence[Row]) -> BarChart | None:
     """Figure 3, on small training sets, or else on whatever was sampled more than once."""
     sampled = [row for row in rows if any(len(cell) > 1 for cell in row.cells.values())]
     bars = {
-        (row.label, system): statistics.stdev(map(_results.uas, cell.values()))
+        (row.label, system): stdev(map(_results.uas, cell.values()))
         for row in [row for row in sampled if row.scale == "small"] or sampled
         for system, cell in row.cells.items()
         if len(cell) > 1
@@ -56,37 +58,30 @@ def relative_to_baseline(rows: Sequence[Row]) -> BarChart | None:
     """Figure 4. A difference is taken only between runs on the same training sentences."""
     bars: dict[tuple[str, System], float] = {}
     published: dict[tuple[str, System], float] = {}
-    sources = []
+    caption = (
+        f"Test UAS less that of {_paper.BASELINE} on the same sentences, averaged over treebanks. "
+        "A diamond is the paper's mean over the same treebanks or, if it lacks any, over its own."
+    )
     for scale in _paper.UAS:
         chosen = _one_per_treebank([row for row in rows if _baselines([row])], scale)
-        used = set()
+        systems_by_source = defaultdict(list)
         for system in _results.systems_in(chosen):
             baseline = _baseline_for(system, chosen)
-            gains = {row.label: _gain(row, system, baseline) for row in chosen}
-            known = {label: gain for label, gain in gains.items() if gain is not None}
-            if system == baseline or not known:
+            paired = [row for row in chosen if _gains(row, system, baseline)]
+            if system == baseline or not paired:
                 continue
-            bars[scale, system] = statistics.fmean(known.values())
+            bars[scale, system] = fmean(fmean(_gains(row, system, baseline)) for row in paired)
             if system.name in _paper.SYSTEMS:
-                published[scale, system] = _published_gain(scale, system.name)
-            used.add((system, baseline, tuple(known)))
-        if used:
-            sources.append(f"{scale.capitalize()}: {_describe_sources(sorted(used))}.")
+                published[scale, system] = _published_gain(system.name, paired, scale)
+            against = f" against {baseline}" if baseline.changes else ""
+            systems_by_source[_list(paired) + against].append(str(system))
+        for source, systems in systems_by_source.items():
+            which = f" ({', '.join(systems)})" if len(systems_by_source) > 1 else ""
+            caption += f" {scale.capitalize()}{which}: {source}."
     if not bars:
         return None
-    return BarChart(
-        bars,
-        published=published,
-        x_label="training data",
-        y_label=f"UAS relative to {_paper.BASELINE}",
-        caption=" ".join(
-            [
-                f"Test UAS less that of {_paper.BASELINE} on the same sentences, averaged over "
-                "treebanks. Diamonds are the paper's means over all of its treebanks.",
-                *sources,
-            ]
-        ),
-    )
+    y_label = f"UAS relative to {_paper.BASELINE}"
+    return BarChart(bars, "training data", y_label, caption, published)
 
 
 def _one_per_treebank(rows: Sequence[Row], scale: _paper.Scale) -> list[Row]:
@@ -119,28 +114,17 @@ def _baseline_for(system: System, rows: Sequence[Row]) -> System:
     )
 
 
-def _gain(row: Row, system: System, baseline: System) -> float | None:
+def _gains(row: Row, system: System, baseline: System) -> list[float]:
     ours, theirs = row.cells.get(system, {}), row.cells.get(baseline, {})
-    gains = [ours[k].test.uas - theirs[k].test.uas for k in sorted(ours.keys() & theirs.keys())]
-    return statistics.fmean(gains) if gains else None
+    return [ours[k].test.uas - theirs[k].test.uas for k in sorted(ours.keys() & theirs.keys())]
 
 
-def _published_gain(scale: _paper.Scale, name: str) -> float:
-    rows = [_paper.uas(*key) for key in _paper.UAS[scale]]
-    return statistics.fmean(row[name] - row[_paper.BASELINE] for row in rows)
-
-
-def _describe_sources(used: Sequence[tuple[System, System, tuple[str, ...]]]) -> str:
-    """Name the rows and the baseline behind each bar, once for all the bars that share them."""
-    groups: dict[str, list[str]] = {}
-    for system, baseline, labels in used:
-        against = f" against {baseline}" if baseline.changes else ""
-        groups.setdefault(", ".join(labels) + against, []).append(str(system))
-    if len(groups) == 1:
-        return next(iter(groups))
-    return "; ".join(f"{', '.join(names)} on {source}" for source, names in groups.items())
+def _published_gain(name: str, rows: Sequence[Row], scale: _paper.Scale) -> float:
+    published = [_paper.uas(row.paper_name, row.size) for row in rows]
+    if not all(published):
+        published = [_paper.uas(*key) for key in _paper.UAS[scale]]
+    return fmean(uas[name] - uas[_paper.BASELINE] for uas in published)
 
 
 def _list(rows: Sequence[Row]) -> str:
-    labels = ", ".join(row.label for row in rows)
-    return f"{labels}, averaged" if len(rows) > 1 else labels
+    return ", ".join(row.label for row in rows)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 # An underscore inside a word is plain text, and most treebank names have one.
-_MARKUP = re.compile(r"[\\`*\[\]<>|&~$#@:]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$#@]|:(?! )|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")
 
 
 def printable(text: str) -> str:

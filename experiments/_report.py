@@ -53,9 +53,9 @@ def write_report(records: Sequence[Record], folder: Path) -> Path:
     variants = Variants(_results.systems_in(rows))
     blocks = [
         "# Encoders and decoders in graph-based dependency parsing",
-        f"Test scores, averaged over samples of the training set. In parentheses are the figures "
-        f"of *{_paper.TITLE}*, which used UD 2.0. The best of a row is bold, among ours and among "
-        "the paper's. A dash stands for what was not run.",
+        "Test scores, averaged over samples of the training set. In parentheses are the figures "
+        f"of *{_paper.TITLE}*, which used the Penn Treebank and UD 2.0. The best of a row is bold, "
+        "among ours and among the paper's. A dash stands for what was not run.",
         *map(escape_markdown, _notes(rows)),
         "## Table 1: training sets",
         markdown_table(_tables.training_sizes(rows)),

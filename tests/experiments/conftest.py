@@ -21,13 +21,17 @@ def offline(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def trainer(monkeypatch):
+def no_drawing(monkeypatch):
+    monkeypatch.setattr(_charts, "draw", lambda chart, variants: None)
+    monkeypatch.setattr(_charts, "as_png", lambda figure: b"")
+
+
+@pytest.fixture
+def trainer(monkeypatch, no_drawing):
     """Replace training and drawing, which leaves the grid's own logic and takes no time."""
     stand_in = Trainer()
     monkeypatch.setitem(vars(jaxparse), "train", stand_in)
     monkeypatch.setattr(_runner, "_release_memory", lambda: None)
-    monkeypatch.setattr(_charts, "draw", lambda chart, variants: None)
-    monkeypatch.setattr(_charts, "as_png", lambda figure: b"")
     return stand_in
 
 

@@ -1,0 +1,62 @@
+import json
+import os
+
+import pytest
+
+from experiments._records import FORMAT_VERSION, read_record, read_records, write_record
+from jaxparse import JaxparseError
+from tests.experiments.fakes import make_record
+
+
+def edited(**changes):
+    return json.dumps(make_record().model_dump(mode="json") | changes).encode()
+
+
+def test_a_record_comes_back_equal(tmp_path):
+    record = make_record("sparse-to", size=0.1, sample=3)
+    write_record(record, tmp_path / "run.json")
+    assert read_records(tmp_path) == {tmp_path / "run.json": record}
+
+
+def test_fields_from_a_later_release_are_tolerated(tmp_path):
+    (tmp_path / "run.json").write_bytes(edited(energy_joules=5))
+    assert read_record(tmp_path / "run.json") == make_record()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "not JSON"),
+        (edited()[:200], "not JSON"),
+        (b"\x80\x81", "not JSON"),
+        (b"[]", "no format_version"),
+        (edited(format_version="1"), "no format_version"),
+        (edited(test={"las": 1, "words": 1}), "test.uas"),
+        (edited(format_version=FORMAT_VERSION + 1, test=None), "upgrade jaxparse"),
+    ],
+    ids=["empty", "cut", "binary", "list", "version", "field", "newer"],
+)
+def test_an_unreadable_record_is_named_with_the_cause(tmp_path, content, message):
+    (tmp_path / "run.json").write_bytes(content)
+    with pytest.raises(JaxparseError, match=rf"run\.json .*{message}"):
+        read_records(tmp_path)
+
+
+def test_a_failed_write_leaves_the_old_record_and_nothing_else(tmp_path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError("No space left on device")
+
+    write_record(make_record(uas=70), tmp_path / "run.json")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        write_record(make_record(uas=80), tmp_path / "run.json")
+    assert [read_record(path).test.uas for path in tmp_path.iterdir()] == [70]
+
+
+@pytest.mark.parametrize("name", ["../../up", ".hidden", "-rf", "中文", "x" * 400])
+def test_any_name_gives_a_plain_file_name(tmp_path, name):
+    record = make_record(treebank=name)
+    write_record(record, tmp_path / f"{record.configuration.stem}.json")
+    [(path, found)] = read_records(tmp_path).items()
+    assert found == record
+    assert not path.name.startswith("-")

@@ -1,0 +1,132 @@
+import csv
+import re
+
+import pytest
+
+from experiments import _paper
+from experiments._report import summarize, write_report
+from tests.experiments.fakes import make_record
+
+
+@pytest.fixture
+def report(tmp_path, no_drawing):
+    return lambda records: write_report(records, tmp_path).read_text(encoding="utf-8")
+
+
+def table(page, number, measure="UAS"):
+    """A Markdown table of the page, as {row: {column: cell}}."""
+    section = page.split(f"## Table {number}")[1].split("\n## ")[0]
+    [block] = [block for block in section.split("\n\n") if block.startswith(f"| {measure}")]
+    header, _, *body = (
+        [cell.strip() for cell in re.split(r"(?<!\\)\|", line)[1:-1]] for line in block.splitlines()
+    )
+    return {line[0]: dict(zip(header[1:], line[1:], strict=True)) for line in body}
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_our_means_stand_beside_the_papers_with_the_best_in_bold(report, tmp_path):
+    records = [make_record("lstm2-fo", uas, size=0.1, sample=k) for k, uas in enumerate([78, 81])]
+    records += [make_record("sparse-so", 79, size=0.1, sample=k) for k in range(2)]
+    page = report(records)
+    row = table(page, 4)["sv_talbanken (1/10)"]
+    assert list(row) == ["sentences", "samples", *_paper.SYSTEMS]
+    assert (row["sentences"], row["samples"]) == ("400", "2")
+    assert row["lstm2-fo"] == "**79.50** (77.64)"
+    assert row["sparse-so"] == "79.00 (**78.74**)"
+    assert row["lstm1-fo"] == "– (75.55)"
+    assert table(page, 4, "LAS")["sv_talbanken (1/10)"]["lstm2-fo"] == "**74.50**"
+    assert table(page, 1, "Dataset")["Of at most 40 words"]["sv_talbanken"] == "3,993 (4,215)"
+
+    line = read_csv(tmp_path / "table4.csv")[0]
+    fields = [line[f"lstm2-fo {field}"] for field in ("UAS", "paper UAS", "LAS", "samples")]
+    assert (fields, line["best"]) == (["79.5", "77.64", "74.5", "2"], "lstm2-fo")
+    assert [run["test UAS"] for run in read_csv(tmp_path / "runs.csv")][:2] == ["78.0", "81.0"]
+
+
+def test_the_papers_other_rows_are_shown_as_not_run(report):
+    page = report([make_record()])
+    assert [len(table(page, number)) for number in (2, 3, 4)] == [2, 6, 6]
+    assert table(page, 2)["ptb"]["lstm2-so"] == "– (**92.68**)"
+
+
+@pytest.mark.parametrize(
+    ("treebank", "sentences", "size", "number", "label"),
+    [
+        ("en_ewt", 12_000, 1, 2, "en_ewt"),
+        ("en_ewt", 12_000, 0.1, 3, "en_ewt (1/10)"),
+        ("en_ewt", 12_000, 0.03, 4, "en_ewt (0.03)"),
+        ("cs_cac", 23_000, 0.01, 4, "cs_cac (1/100)"),
+        ("sv_talbanken", 4_000, 0.5, 3, "sv_talbanken (1/2)"),
+    ],
+)
+def test_rows_are_placed_by_training_size(report, treebank, sentences, size, number, label):
+    page = report([make_record(treebank=treebank, sentences=sentences, size=size)])
+    assert table(page, number)[label]["lstm2-fo"].startswith("**80.00**")
+
+
+def test_other_recipes_and_changed_settings_get_columns_of_their_own(report):
+    crf = make_record("lstm2-fo", 70, settings=["loss=crf"])
+    page = report([make_record("lstm2-sib", 90), crf, make_record("lstm2-fo", 80)])
+    row = table(page, 3)["sv_talbanken"]
+    assert (row["lstm2-fo"], row[r"lstm2-fo \[1\]"]) == ("80.00 (85.77)", "70.00 (85.77)")
+    assert list(row.items())[-1] == ("lstm2-sib", "**90.00**")
+    assert r"- \[1\] loss=crf" in page
+
+
+@pytest.mark.parametrize(
+    ("difference", "label"),
+    [
+        ({"sampling": "strided"}, r"sv_talbanken \(1/10, strided\)"),
+        ({"content": "another release"}, r"sv_talbanken [0-9a-f]{8} \(1/10\)"),
+        ({"settings": ["tags=xpos"]}, r"sv_talbanken \(1/10, XPOS\)"),
+        ({"settings": ["training.punctuation=false"]}, r"sv_talbanken \(1/10, no punctuation\)"),
+    ],
+)
+def test_other_data_or_scoring_gets_a_row_of_its_own(report, difference, label):
+    page = report([make_record(size=0.1), make_record(uas=60, size=0.1, sample=1, **difference)])
+    labels = {row["lstm2-fo"]: name for name, row in table(page, 4).items()}
+    assert re.fullmatch(label, labels["**60.00** (77.64)"])
+    assert "**80.00** (77.64)" in labels
+    assert ("The paper drew its samples at random" in page) == ("sampling" in difference)
+
+
+def test_a_cell_with_fewer_samples_says_so(report):
+    records = [make_record(size=0.1, sample=k) for k in range(3)]
+    page = report([*records, make_record("lstm1-fo", 70, size=0.1)])
+    assert table(page, 4)["sv_talbanken (1/10)"]["lstm1-fo"] == "70.00 n=1 (75.55)"
+
+
+def test_a_run_recorded_twice_counts_once(report):
+    page = report([make_record(uas=10), make_record(uas=80)])
+    assert table(page, 3)["sv_talbanken"]["lstm2-fo"] == "**80.00** (85.77)"
+
+
+def test_a_recipe_from_a_later_release_is_reported_apart(report):
+    record = make_record()
+    recipe = record.configuration.recipe | {"beam": 4}
+    later = record.configuration.model_copy(update={"recipe": recipe})
+    page = report([record, record.model_copy(update={"configuration": later})])
+    assert {"lstm2-fo", r"lstm2-fo \[1\]"} < set(table(page, 3)["sv_talbanken"])
+    assert r"- \[1\] beam=4" in page
+
+
+def test_names_stay_text(report, tmp_path):
+    name = "=A1|<b>*x* _y_ [z](w)\n\x1b"
+    records = [make_record(treebank=name)]
+    page = report(records)
+    assert r"=A1\|\<b\>\*x\* \_y\_ \[z\](w)\\n\\x1b" in table(page, 3)
+    assert "\x1b" not in page + summarize(records)
+    for file in ("table3.csv", "runs.csv"):
+        assert read_csv(tmp_path / file)[0]["treebank"].startswith("'=A1|<b>")
+    assert list(read_csv(tmp_path / "table1.csv")[0])[1].startswith("'=A1")
+
+
+def test_a_figure_without_data_is_explained_and_its_old_files_go(report, tmp_path):
+    report([make_record(size=0.1, sample=k) for k in range(2)])
+    assert (tmp_path / "figure3.png").exists()
+    assert "--sizes 0.1 --samples 4" in report([make_record()])
+    assert not list(tmp_path.glob("figure3.*"))
