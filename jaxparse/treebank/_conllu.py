@@ -1,7 +1,8 @@
 """The lines of one CoNLL-U sentence, checked and split into comments, other nodes and words."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from jaxparse.treebank._columns import (
@@ -17,6 +18,10 @@ from jaxparse.treebank._columns import (
 from jaxparse.treebank._errors import TreebankError, quote
 from jaxparse.treebank._limits import MAX_WORDS
 
+WORD_IDS = tuple(map(str, range(1, MAX_WORDS + 1)))
+
+_PLAIN_HEADS = frozenset({"_", "0", *WORD_IDS})
+_COLUMNS_COMMENT = "# global.columns"
 _INTEGER = re.compile(r"-?[0-9]{1,9}")
 _RANGE = re.compile(r"([1-9][0-9]{0,3})-([1-9][0-9]{0,3})")
 _EMPTY_NODE = re.compile(r"(0|[1-9][0-9]{0,3})\.[1-9][0-9]*")
@@ -25,18 +30,45 @@ _DATE = re.compile(r"\d+[-./,] ?\w+.*|\w{3,4}[-./ ]\d+|\d+月.*|[3-5]\d{4}")
 
 
 class Block(NamedTuple):
-    """A sentence's lines as clean CoNLL-U, comments first."""
+    """A sentence's lines as clean CoNLL-U."""
 
-    comments: list[str]
-    nodes: list[str]  # words, multiword ranges and empty nodes
-    word_nodes: list[int]  # where each word is in `nodes`
-    word_numbers: list[int]  # where each word was in the source
-    word_cells: list[list[str]]
+    comments: Sequence[str]
+    columns: Sequence[tuple[str, ...]]  # ten, with a cell per word; none for comments alone
+    other_nodes: Sequence[tuple[int, str]]  # ranges and empty nodes, by the words before them
+    word_numbers: Sequence[int]  # each word's line in the source
 
 
-def parse_block(lines: Iterable[str], source: str, first_number: int) -> Block:
+def parse_block(lines: list[str], source: str, first_number: int) -> Block:
     """Check and clean the non-blank `lines` that start at line `first_number` of `source`."""
-    comments, nodes, word_nodes, word_numbers, word_cells = block = Block([], [], [], [], [])
+    return _parse_plain(lines, first_number) or _parse_by_line(lines, source, first_number)
+
+
+def _parse_plain(lines: list[str], first_number: int) -> Block | None:
+    """The usual sentence, comments and then faultless words, checked a column at a time."""
+    comments = list(takewhile(lambda line: line[0] == "#", lines))
+    words = lines[len(comments) :]
+    text = "\t".join(words)
+    cells = tuple(text.split("\t"))
+    columns = [cells[column :: len(FIELDS)] for column in range(len(FIELDS))]
+    if (
+        columns[ID] != WORD_IDS[: len(words)]
+        or {line.count("\t") for line in words} != {len(FIELDS) - 1}
+        or not all(cells)
+        or (" " in text and (" \t" in text or "\t " in text or text.endswith(" ")))
+        or not _PLAIN_HEADS.issuperset(columns[HEAD])
+        or any(map(str.isdigit, columns[DEPS]))
+        or any(comment.startswith(_COLUMNS_COMMENT) for comment in comments)
+    ):
+        return None
+    first_word = first_number + len(comments)
+    return Block(comments, columns, (), range(first_word, first_word + len(words)))
+
+
+def _parse_by_line(lines: list[str], source: str, first_number: int) -> Block:
+    comments: list[str] = []
+    word_cells: list[list[str]] = []
+    other_nodes: list[tuple[int, str]] = []
+    word_numbers: list[int] = []
     range_end = range_number = 0
     short_words: list[tuple[int, int]] = []
     number = first_number
@@ -55,7 +87,6 @@ def parse_block(lines: Iterable[str], source: str, first_number: int) -> Block:
                 cells = split_loosely(line)
                 width = len(cells)
                 cells = complete(cells)
-                line = "\t".join(cells)
             word = len(word_cells) + 1
             if cells[ID] == str(word):
                 if word > MAX_WORDS:
@@ -65,17 +96,17 @@ def parse_block(lines: Iterable[str], source: str, first_number: int) -> Block:
                     raise LineError(f"HEAD is {quote(cells[HEAD])}, not a word's id or _")
                 if width <= DEPREL:
                     short_words.append((number, width))
-                word_nodes.append(len(nodes))
                 word_numbers.append(number)
                 word_cells.append(cells)
-            elif (span := _RANGE.fullmatch(cells[ID])) and int(span[1]) == word <= int(span[2]):
+                continue
+            if (span := _RANGE.fullmatch(cells[ID])) and int(span[1]) == word <= int(span[2]):
                 if word <= range_end:
                     raise LineError(f"the range {cells[ID]} overlaps the one before it")
                 range_end, range_number = int(span[2]), number
             elif not ((node := _EMPTY_NODE.fullmatch(cells[ID])) and int(node[1]) == word - 1):
                 raise LineError(_explain_id(cells[ID], word))
-            nodes.append(line)
-        if nodes and not word_cells:
+            other_nodes.append((len(word_cells), "\t".join(cells)))
+        if other_nodes and not word_cells:
             raise LineError("the sentence has no words")
         if range_end > len(word_cells):
             number = range_number
@@ -85,11 +116,11 @@ def parse_block(lines: Iterable[str], source: str, first_number: int) -> Block:
             raise LineError(f"only {width} of the 10 columns; is the line cut short?")
     except LineError as error:
         raise TreebankError(f"{source}:{number}: {error}") from None
-    return block
+    return Block(comments, list(zip(*word_cells, strict=True)), other_nodes, word_numbers)
 
 
 def _check_comment(line: str) -> None:
-    if line.startswith("# global.columns"):
+    if line.startswith(_COLUMNS_COMMENT):
         columns = tuple(line.partition("=")[2].lower().split())
         if columns != FIELDS[: len(columns)]:
             raise LineError("CoNLL-U Plus is read only with the standard columns, in their order")

@@ -99,7 +99,7 @@ def _read_conllu(
                 block = parse_block(block_lines, name, number)
                 if stray_size + size > MAX_SENTENCE_CHARACTERS:
                     raise _too_large(name, number)
-                if not block.nodes:
+                if not block.columns:
                     stray_comments += block.comments
                     stray_size += size
                     continue

@@ -1,8 +1,9 @@
-"""An immutable sentence that keeps the lines it was read from."""
+"""An immutable sentence that keeps everything that its lines held."""
 
 import operator
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, SupportsIndex
 
@@ -11,8 +12,8 @@ from conllu.exceptions import ParseException
 from conllu.parser import DEFAULT_FIELD_PARSERS
 from conllu.serializer import serialize_field
 
-from jaxparse.treebank._columns import DEPREL, FIELDS, HEAD
-from jaxparse.treebank._conllu import Block, parse_block
+from jaxparse.treebank._columns import FIELDS
+from jaxparse.treebank._conllu import WORD_IDS, Block, parse_block
 from jaxparse.treebank._errors import TreebankError, quote
 from jaxparse.treebank._limits import MAX_WORDS
 
@@ -47,9 +48,10 @@ class Sentence:
     labels: tuple[str | None, ...]
     location: str = field(compare=False)
     _comments: tuple[str, ...]
-    _nodes: tuple[str, ...]
-    _word_nodes: tuple[int, ...]
-    _word_numbers: tuple[int, ...] = field(compare=False)  # lines in a CoNLL-U file, if from one
+    _deps: tuple[str, ...]
+    _misc: tuple[str, ...]
+    _other_nodes: tuple[tuple[int, str], ...]  # ranges and empty nodes, by the words before them
+    _word_numbers: Sequence[int] = field(compare=False)  # lines in a CoNLL-U file, if from one
 
     @classmethod
     def from_forms(cls, forms: Iterable[str]) -> Self:
@@ -90,17 +92,15 @@ class Sentence:
                 f"{location}: the sentence has {len(forms):,} words, "
                 f"more than the limit of {MAX_WORDS} words"
             )
-        for word, form in enumerate(forms, 1):
-            if fault := _cell_fault(form):
-                raise TreebankError(f"{location}: the form of word {word} {fault}")
-        blanks = ["_"] * (len(FIELDS) - 2)
-        cells = [[str(word), str(form), *blanks] for word, form in enumerate(forms, 1)]
-        nodes = list(map("\t".join, cells))
-        return cls._from_block(Block([], nodes, list(range(len(nodes))), [], cells), location)
+        if found := _first_fault(forms):
+            raise TreebankError(f"{location}: the form of word {found}")
+        blanks = [("_",) * len(forms)] * (len(FIELDS) - 2)
+        columns = [WORD_IDS[: len(forms)], tuple(map(str, forms)), *blanks]
+        return cls._from_block(Block((), columns, (), ()), location)
 
     @classmethod
     def _from_block(cls, block: Block, location: str) -> Self:
-        _, forms, lemmas, upos, xpos, feats, heads, labels, *_ = zip(*block.word_cells, strict=True)
+        _, forms, lemmas, upos, xpos, feats, heads, labels, deps, misc = block.columns
         return cls(
             forms=forms,
             lemmas=lemmas,
@@ -111,9 +111,10 @@ class Sentence:
             labels=tuple([None if label == "_" else label for label in labels]),
             location=location,
             _comments=tuple(block.comments),
-            _nodes=tuple(block.nodes),
-            _word_nodes=tuple(block.word_nodes),
-            _word_numbers=tuple(block.word_numbers),
+            _deps=deps,
+            _misc=misc,
+            _other_nodes=tuple(block.other_nodes),
+            _word_numbers=block.word_numbers,
         )
 
     def __len__(self) -> int:
@@ -130,32 +131,27 @@ class Sentence:
             new_heads = tuple([None if head is None else operator.index(head) for head in heads])
         except TypeError as error:
             raise TreebankError(f"{self.location}: heads must be integers ({error})") from None
-        new_labels = tuple(labels)
+        new_labels = ["_" if label is None else label for label in labels]
         if not len(new_heads) == len(new_labels) == len(self):
             raise TreebankError(
                 f"{self.location}: expected a head and a label for each of {len(self)} words, "
                 f"got {len(new_heads)} heads and {len(new_labels)} labels"
             )
-        nodes, length = list(self._nodes), len(self)
-        for node, head, label in zip(self._word_nodes, new_heads, new_labels, strict=True):
+        length = len(self)
+        for head in new_heads:
             if head is not None and not 0 <= head <= length:
                 raise TreebankError(f"{self.location}: head {head} is outside 0..{length}")
-            if label is not None and (fault := _cell_fault(label)):
-                raise TreebankError(f"{self.location}: a label {fault}")
-            cells = nodes[node].split("\t")
-            cells[HEAD] = "_" if head is None else str(head)
-            cells[DEPREL] = label or "_"
-            nodes[node] = "\t".join(cells)
+        if found := _first_fault(new_labels):
+            raise TreebankError(f"{self.location}: the label of word {found}")
         return replace(
             self,
             heads=new_heads,
-            labels=tuple([None if label in (None, "_") else str(label) for label in new_labels]),
-            _nodes=tuple(nodes),
+            labels=tuple([None if label == "_" else str(label) for label in new_labels]),
         )
 
     def to_conllu(self) -> str:
         """The sentence as CoNLL-U, with the blank line that ends it."""
-        return "\n".join(self._comments + self._nodes) + "\n\n"
+        return "\n".join([*self._comments, *self._node_lines(), "\n"])
 
     def to_tokenlist(self) -> conllu.TokenList:
         """A new `conllu.TokenList`. That type keeps one comment per key and one value per `=`."""
@@ -164,12 +160,23 @@ class Sentence:
             key, _, value = comment[1:].partition("=")
             metadata[key.strip()] = value.strip() or None
         # Cell by cell, because conllu.parse would split a form that holds two spaces.
-        rows = [node.split("\t") for node in self._nodes]
+        rows = [node.split("\t") for node in self._node_lines()]
         tokens = [
             conllu.Token({name: _parse_cell(cells, column) for column, name in enumerate(FIELDS)})
             for cells in rows
         ]
         return conllu.TokenList(tokens, metadata, default_fields=FIELDS)
+
+    def _node_lines(self) -> list[str]:
+        heads = ["_" if head is None else str(head) for head in self.heads]
+        labels = [label or "_" for label in self.labels]
+        given = (WORD_IDS[: len(self)], self.forms, self.lemmas, self.upos, self.xpos, self.feats)
+        lines = list(
+            map("\t".join, zip(*given, heads, labels, self._deps, self._misc, strict=True))
+        )
+        for words_before, line in reversed(self._other_nodes):
+            lines.insert(words_before, line)
+        return lines
 
     def _with_comments(self, before: Iterable[str] = (), after: Iterable[str] = ()) -> Self:
         return replace(self, _comments=(*before, *self._comments, *after))
@@ -181,9 +188,18 @@ class Sentence:
         return f"{self.location.rpartition(':')[0]}:{self._word_numbers[word - 1]}"
 
 
-def _describe(forms: tuple[Any, ...] | list[Any]) -> str:
+def _describe(forms: Sequence[Any]) -> str:
     """The location of a sentence that was made in Python."""
     return f"sentence {quote(' '.join(map(str, forms[:5])) + ' ...' * (len(forms) > 5))}"
+
+
+def _first_fault(column: Sequence[Any]) -> str | None:
+    """The number and fault of the first word whose cell cannot be written."""
+    with suppress(TypeError):  # the whole column at once is much the quicker way to say no
+        if not _UNWRITABLE_IN_CELL.search("".join(column)) and all(map(str.strip, column)):
+            return None
+    faults = enumerate(map(_cell_fault, column), 1)
+    return next((f"{word} {fault}" for word, fault in faults if fault), None)
 
 
 def _cell_fault(cell: object) -> str | None:

@@ -2,16 +2,18 @@
 
 import gzip
 import re
+from itertools import product
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxparse.treebank import Sentence, TreebankError, read, write
-from tests.treebank.samples import CLEAN, ODD_FORMS, read_data
+from jaxparse.treebank import Sentence, TreebankError, _conllu, read, write
+from tests.treebank.samples import CLEAN, ODD_FORMS, block, read_data
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
+PLAIN = ("# text = w w\n" + block([0, 1])).encode()
 FRAGMENTS = ["\t", "\n", "\r", " ", "  ", "#", "_", "-", ".", "0", "1", "7", "²", "\ufeff", "\0"]
 fragments = st.sampled_from(FRAGMENTS + ODD_FORMS).map(str.encode) | st.binary(max_size=3)
 
@@ -26,6 +28,7 @@ def damaged(draw, data):
 
 files = st.one_of(
     damaged(CLEAN.encode()),
+    damaged(PLAIN),
     damaged(CLEAN.replace("\t", " ").encode()),
     damaged(CLEAN.encode("utf-16")),
     damaged(gzip.compress(CLEAN.encode(), mtime=0)),
@@ -63,6 +66,17 @@ def test_any_file(folder, data, options, skip):
             assert tuple(token["form"] for token in words) == sentence.forms
     for error in errors:
         assert re.fullmatch(r".*in\.conllu:[1-9][0-9]*: .+", str(error))
+
+
+def test_the_quick_parse_agrees_with_the_careful_one():
+    text, accepted = PLAIN.decode(), 0
+    for start, removed, fragment in product(range(len(text)), range(3), ["", *FRAGMENTS]):
+        lines = list(filter(None, (text[:start] + fragment + text[start + removed :]).split("\n")))
+        if quick := _conllu._parse_plain(lines, 1):
+            accepted += 1
+            careful = _conllu._parse_by_line(lines, "in", 1)
+            assert list(map(list, quick)) == list(map(list, careful))
+    assert accepted > 500
 
 
 @seeded
