@@ -1,0 +1,43 @@
+"""The command line: argument parsing and printing, nothing else."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import tyro
+
+from jaxparse._cli import commands
+from jaxparse._errors import JaxparseError
+from jaxparse.treebank import TreebankError
+
+COMMANDS = (commands.train, commands.parse, commands.evaluate, commands.score)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return the exit status."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            tyro.extras.subcommand_cli_from_dict(
+                {command.__name__: command for command in COMMANDS},
+                args=arguments,
+                prog="jaxparse",
+                description="Train, run and score dependency parsers.",
+                config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
+            )
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python's last flush must not complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (JaxparseError, TreebankError, OSError) as error:
+        _say(f"error: {error}")
+        return 1
+    except KeyboardInterrupt:
+        _say("interrupted")
+        return 130
+    return 0
+
+
+def _say(message: str) -> None:
+    print(f"jaxparse: {message}", file=sys.stderr)

@@ -1,0 +1,61 @@
+"""What every graph-based model reads and returns."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, Shaped
+
+# Ids that every input vocabulary reserves.
+PADDING, UNKNOWN, ROOT = RESERVED = range(3)
+
+# The words that make up a part, in the order of its table's axes.
+ROLES = {
+    "arcs": ("head", "dependent"),
+    "siblings": ("head", "sibling", "dependent"),
+    "grandparents": ("grandparent", "head", "dependent"),
+    "grand_siblings": ("grandparent", "head", "sibling", "dependent"),
+}
+
+# For each role, the position of the word that fills it. The arrays broadcast to one shape, so the
+# same description serves a dense table, a pruned one, and the few parts of a single tree.
+Positions = Mapping[str, Int[Array, " batch *#parts"]]
+
+
+class Tokens(NamedTuple):
+    """Sentences as ids, with the root at position 0."""
+
+    words: Int[Array, "batch N"]
+    # The first five characters of each word.
+    prefixes: Int[Array, "batch N"]
+    tags: Int[Array, "batch N"]
+    # How often each word occurs in the training data.
+    counts: Int[Array, "batch N"]
+
+    @property
+    def is_word(self) -> Bool[Array, "batch N"]:
+        return (self.words != PADDING) & (self.words != ROOT)
+
+    @property
+    def lengths(self) -> Int[Array, " batch"]:
+        return self.is_word.sum(axis=-1)
+
+
+class PartScorer(Protocol):
+    """Encoded sentences, as a pytree that can score any of their parts."""
+
+    def score(self, table: str, positions: Positions) -> Float[Array, " batch *parts"]:
+        """The scores of parts of the kind that `table` holds."""
+
+    def label(self, heads: Int[Array, "batch N"]) -> Float[Array, "batch N labels"]:
+        """The score of each label on each word's arc."""
+
+
+def at(
+    values: Shaped[Array, "batch N features"], positions: Int[Array, " batch *parts"]
+) -> Shaped[Array, " batch *parts features"]:
+    """Each sentence's values at its own positions."""
+    return jax.vmap(lambda rows, index: jnp.take(rows, index, axis=0, mode="clip"))(
+        values, positions
+    )

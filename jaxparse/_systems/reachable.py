@@ -1,0 +1,46 @@
+"""Training targets for gold trees that a decoder cannot produce."""
+
+from collections.abc import Sequence
+from types import ModuleType
+
+import numpy as np
+from jaxtyping import Float, Int32
+
+from jaxparse._batching import power_of_two
+from jaxparse.decoders import eisner
+from jaxparse.treebank import is_projective
+
+Heads = Int32[np.ndarray, " N"]
+
+ROWS = 8
+
+
+def is_reachable(heads: Heads, decoder: ModuleType) -> bool:
+    one_root = np.count_nonzero(heads == 0) == 1
+    return one_root and (decoder is not eisner or is_projective(heads[1:].tolist()))
+
+
+def nearest_reachable(trees: Sequence[Heads], decoder: ModuleType) -> list[Heads]:
+    """For each tree, the decoder's tree that shares the most arcs with it."""
+    size = 1 + max(64, power_of_two(max(map(len, trees), default=1) - 1))
+    nearest = []
+    for start in range(0, len(trees), ROWS):
+        chunk = trees[start : start + ROWS]
+        arcs, lengths = np.zeros((ROWS, size, size), np.float32), np.zeros(ROWS, np.int32)
+        for row, heads in enumerate(chunk):
+            arcs[row, : len(heads), : len(heads)] = _closeness(heads)
+            lengths[row] = len(heads) - 1
+        found = np.asarray(decoder.decode(arcs, lengths).heads)
+        nearest += [found[row, : len(heads)] for row, heads in enumerate(chunk)]
+    return nearest
+
+
+def _closeness(heads: Heads) -> Float[np.ndarray, "N N"]:
+    """1 for a gold arc. Arcs from near ancestors break ties, and never add up to as much."""
+    arcs = np.zeros((len(heads), len(heads)), np.float32)
+    for word in range(1, len(heads)):
+        ancestor, height = heads[word], 1
+        while ancestor >= 0:
+            arcs[ancestor, word] = 1 if height == 1 else 1 / (height * len(heads))
+            ancestor, height = heads[ancestor], height + 1
+    return arcs
