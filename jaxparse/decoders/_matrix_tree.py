@@ -9,12 +9,11 @@ log space. With w the weights of the arcs among positions 0..k, eliminating word
     w[h, d] += w[h, k] / pivot[k] * w[k, d]     for h, d < k
 
 and the partition function is the product of the pivots. Trees with one root arc are the
-first-order term when the root's weights tend to 0, so the root drops out of every pivot but
-the last.
+first-order term as the root's weights tend to 0, so there the root drops out of every pivot
+but the last.
 """
 
 import functools
-import itertools
 from typing import NamedTuple
 
 import jax
@@ -23,11 +22,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxparse.decoders._arborescence import arc_scores, best_heads, is_allowed
 
-_FORBIDDEN = -1e30
+FORBIDDEN = -1e30
 """Stands for `-inf` among scores relative to the best tree, so that no derivative is NaN."""
-
-_STAGES = 3
-"""Each stage is a loop over a smaller corner of the table: less work, but more to compile."""
 
 
 class Centred(NamedTuple):
@@ -36,7 +32,7 @@ class Centred(NamedTuple):
     Attributes:
         arcs: Scores relative to the best tree's arc into the same word, so that sums stay near
             0 where floats are dense. A root child of that tree is swapped to position 1 and so
-            eliminated last. It reaches every word, hence no pivot is 0.
+            eliminated last. It reaches every word that it has to, hence no pivot is 0.
         swap: That exchange of positions, which is its own inverse.
         best_score: What the centring took from every tree's score.
         has_tree: If false, `arcs` holds harmless zeros.
@@ -48,16 +44,41 @@ class Centred(NamedTuple):
     has_tree: Bool[Array, ""]
 
 
+class Detours(NamedTuple):
+    """The log weight of going from h to d by way of one word is `into[h] + out_of[d]`.
+
+    Loops carry these from one step to the next. Worked out in the step that uses them, their
+    slices and masks would be fused into the O(n^2) update and stop it from vectorising.
+    """
+
+    into: Float[Array, " N"]
+    out_of: Float[Array, " N"]
+
+    @classmethod
+    def none(cls, table: Float[Array, "N N"]) -> "Detours":
+        return cls(jnp.full_like(table[0], FORBIDDEN), jnp.full_like(table[0], FORBIDDEN))
+
+    def weights(self) -> Float[Array, "N N"]:
+        return self.into[:, None] + self.out_of[None, :]
+
+    def add_to(self, table: Float[Array, "N N"]) -> Float[Array, "N N"]:
+        """Like `jnp.logaddexp`, but faster, and its two derivatives sum to 1 at any magnitude."""
+        weights = self.weights()
+        high = jnp.where(weights > table, weights, table)
+        low = jnp.where(weights > table, table, weights)
+        return high + jnp.log(1 + jnp.exp(low - high))
+
+
 def centre(arcs: Float[Array, "N N"], single_root: bool) -> Centred:
     constant = jax.lax.stop_gradient(arcs)
     heads = best_heads(constant, single_root)
     has_tree = is_allowed(constant, heads, single_root)
     best = jnp.where(has_tree, arc_scores(constant, heads), 0)
 
-    position = jnp.arange(len(arcs))
-    child = (heads[1:] == 0).argmax() + 1
+    position = jnp.arange(len(arcs), dtype=jnp.int32)
+    child = jax.lax.argmax(heads[1:] == 0, 0, jnp.int32) + 1
     swap = jnp.where(position == 1, child, jnp.where(position == child, 1, position))
-    relative = jnp.clip(arcs - best[None, :], _FORBIDDEN, -_FORBIDDEN)
+    relative = jnp.clip(arcs - best[None, :], FORBIDDEN, -FORBIDDEN)
     return Centred(jnp.where(has_tree, relative, 0)[swap][:, swap], swap, best.sum(), has_tree)
 
 
@@ -72,108 +93,87 @@ def log_partition(arcs: Float[Array, "N N"], single_root: bool) -> Float[Array, 
 def _log_partition_jvp(
     single_root: bool, primals: tuple[Array], tangents: tuple[Array]
 ) -> tuple[Array, Array]:
-    """Autodiff would keep a table for every word; the explicit backward pass keeps two."""
+    """Autodiff would keep a table for every word. The explicit backward pass needs O(n^2)."""
     centred = centre(*primals, single_root)
-    table, pivots = _eliminate(centred.arcs, single_root)
-    value = jnp.where(centred.has_tree, centred.best_score + pivots.sum(), -jnp.inf)
-    gradient = _restore(centred, _arc_probabilities(centred.arcs, table, pivots, single_root))
+    log_total, probabilities = sum_trees(centred.arcs, single_root)
+    value = jnp.where(centred.has_tree, centred.best_score + log_total, -jnp.inf)
+    gradient = jnp.where(centred.has_tree, probabilities, 0)[centred.swap][:, centred.swap]
     return value, (gradient * tangents[0]).sum()
 
 
 def entropy(arcs: Float[Array, "N N"], single_root: bool) -> Float[Array, ""]:
     centred = centre(arcs, single_root)
-    table, pivots = _eliminate(centred.arcs, single_root)
-    probabilities = _arc_probabilities(centred.arcs, table, pivots, single_root)
+    log_total, probabilities = sum_trees(centred.arcs, single_root)
     expected = (probabilities * jnp.where(probabilities > 0, centred.arcs, 0)).sum()
-    return jnp.where(centred.has_tree, _clip_rounding(pivots.sum() - expected, 0, None), 0)
+    return jnp.where(centred.has_tree, _clip_rounding(log_total - expected, 0, None), 0)
 
 
-def _restore(centred: Centred, probabilities: Float[Array, "N N"]) -> Float[Array, "N N"]:
-    return jnp.where(centred.has_tree, probabilities, 0)[centred.swap][:, centred.swap]
+def sum_trees(
+    arcs: Float[Array, "N N"], single_root: bool
+) -> tuple[Float[Array, ""], Float[Array, "N N"]]:
+    """The log partition function of `Centred.arcs`, and its gradient: the arcs' probabilities.
 
+    The gradient comes from undoing the elimination word by word. `usage[h, d]` is the derivative
+    with respect to `table[h, d]`, of which each detour and the original arc get their share.
+    All of these are probabilities, so here a subtraction does no harm.
+    """
+    table, pivots = _eliminate(arcs, single_root)
 
-def _stages(size: int) -> list[range]:
-    """Split the words 1..size-1 into runs, shorter where each word costs more."""
-    bounds = [1 + round((size - 1) * (stage / _STAGES) ** 0.7) for stage in range(_STAGES + 1)]
-    return [range(low, high) for low, high in itertools.pairwise(bounds) if low < high]
+    def detours_by(word: Int[Array, ""]) -> Detours:
+        return _detours(table, word, pivots[word - 1])
 
+    @jax.checkpoint
+    def restore(state: tuple[Array, Detours], word: Int[Array, ""]) -> tuple[tuple, None]:
+        usage, detours = state
+        flow = usage * _share(detours.weights() - table)
+        from_head = flow.sum(axis=1)
+        pivot_share = jnp.where(_in_pivot(table, word, single_root), _share(detours.into), 0)
+        usage = usage.at[word].set(flow.sum(axis=0))
+        usage = usage.at[:, word].set(from_head + pivot_share * (1 - from_head.sum()))
+        return (usage, detours_by(jnp.minimum(word + 1, len(pivots)))), None
 
-def _in_pivot(size: int, word: Int[Array, ""], single_root: bool) -> Bool[Array, " N"]:
-    head = jnp.arange(size)
-    return (head < word) & ((head > 0) | (word == 1)) if single_root else head < word
-
-
-def _detours(
-    table: Float[Array, "N N"], word: Int[Array, ""], pivot: Float[Array, ""]
-) -> Float[Array, "N N"]:
-    """The log weight of going from h to d by way of `word`, for the h and d that remain."""
-    remains = jnp.arange(len(table)) < word
-    into = jnp.where(remains, table[:, word] - pivot, 2 * _FORBIDDEN)
-    out_of = jnp.where(remains, table[word], 2 * _FORBIDDEN)
-    return into[:, None] + out_of[None, :]
+    words = jnp.arange(1, len(arcs))
+    (usage, _), _ = jax.lax.scan(restore, (jnp.zeros_like(table), detours_by(words[0])), words)
+    probabilities = jnp.where(arcs > FORBIDDEN, usage * _share(arcs - table), 0)
+    return pivots.sum(), _clip_rounding(probabilities, 0, 1)
 
 
 def _eliminate(
     arcs: Float[Array, "N N"], single_root: bool
 ) -> tuple[Float[Array, "N N"], Float[Array, " n"]]:
-    """Return each log weight as it was when its head or dependent went, and the log pivots."""
+    """Each log weight as it was when its head or its dependent went, and the log pivots."""
 
     @jax.checkpoint
-    def eliminate(table: Array, word: Int[Array, ""]) -> tuple[Array, Array]:
-        in_pivot = _in_pivot(len(table), word, single_root)
-        pivot = jax.nn.logsumexp(jnp.where(in_pivot, table[:, word], _FORBIDDEN))
-        return _log_add(table, _detours(table, word, pivot)), pivot
+    def eliminate(state: tuple[Array, Detours], word: Int[Array, ""]) -> tuple[tuple, Array]:
+        table, by_previous_word = state
+        table = by_previous_word.add_to(table)
+        in_pivot = _in_pivot(table, word, single_root)
+        pivot = jax.nn.logsumexp(jnp.where(in_pivot, table[:, word], FORBIDDEN))
+        return (table, _detours(table, word, pivot)), pivot
 
-    table, pivots = arcs, []
-    for words in reversed(_stages(len(arcs))):
-        corner = slice(words.stop), slice(words.stop)
-        done, stage_pivots = jax.lax.scan(eliminate, table[corner], jnp.array(words), reverse=True)
-        table = table.at[corner].set(done)
-        pivots.append(stage_pivots)
-    return table, jnp.concatenate(pivots[::-1])
+    words = jnp.arange(1, len(arcs))
+    (table, _), pivots = jax.lax.scan(eliminate, (arcs, Detours.none(arcs)), words, reverse=True)
+    return table, pivots
 
 
-def _arc_probabilities(
-    arcs: Float[Array, "N N"],
-    table: Float[Array, "N N"],
-    pivots: Float[Array, " n"],
-    single_root: bool,
-) -> Float[Array, "N N"]:
-    """The gradient of the log partition function, by undoing the elimination word by word.
-
-    `usage[h, d]` is the derivative with respect to `table[h, d]`. Each detour and the original
-    arc get their share of it. All of these are probabilities, so subtraction is harmless here.
-    """
-
-    @jax.checkpoint
-    def restore(usage: Array, word: Int[Array, ""]) -> tuple[Array, None]:
-        size = len(usage)
-        corner, pivot = table[:size, :size], pivots[word - 1]
-        flow = usage * _share(_detours(corner, word, pivot), corner)
-        from_head, to_dependent = flow.sum(axis=1), flow.sum(axis=0)
-        in_pivot = _in_pivot(size, word, single_root)
-        pivot_share = jnp.where(in_pivot, _share(corner[:, word], pivot), 0)
-        into = from_head + pivot_share * (1 - from_head.sum())
-        is_word = jnp.arange(size) == word
-        usage = jnp.where(is_word[:, None], to_dependent[None, :], usage)
-        return jnp.where(is_word[None, :], into[:, None], usage), None
-
-    usage = jnp.zeros((1, 1), arcs.dtype)
-    for words in _stages(len(arcs)):
-        usage, _ = jax.lax.scan(restore, jnp.pad(usage, (0, len(words))), jnp.array(words))
-    probabilities = jnp.where(arcs > _FORBIDDEN, usage * _share(arcs, table), 0)
-    return _clip_rounding(probabilities, 0, 1)
+def _detours(table: Float[Array, "N N"], word: Int[Array, ""], pivot: Float[Array, ""]) -> Detours:
+    remains = jnp.arange(len(table)) < word
+    return Detours(
+        jnp.where(remains, table[:, word] - pivot, FORBIDDEN),
+        jnp.where(remains, table[word], FORBIDDEN),
+    )
 
 
-def _share(part: Array, whole: Array) -> Array:
-    """exp(part - whole), kept from overflowing where rounding or a mask puts `part` on top."""
-    return jnp.exp(jnp.where(part > whole, 0, part - whole))
+def _in_pivot(
+    table: Float[Array, "N N"], word: Int[Array, ""], single_root: bool
+) -> Bool[Array, " N"]:
+    head = jnp.arange(len(table))
+    return (head < word) & ((head > 0) | (word == 1)) if single_root else head < word
 
 
-def _log_add(a: Array, b: Array) -> Array:
-    """`jnp.logaddexp` for finite numbers. Its two derivatives sum to 1 at any magnitude."""
-    high, low = jnp.where(a > b, a, b), jnp.where(a > b, b, a)
-    return high + jnp.log1p(jnp.exp(low - high))
+def _share(log_ratio: Array) -> Array:
+    """A part's share of a whole. Only unused entries exceed 1, and they must not overflow."""
+    return jnp.exp(jnp.where(log_ratio > 0, 0, log_ratio))
 
 
 def _clip_rounding(value: Array, low: float, high: float | None) -> Array:

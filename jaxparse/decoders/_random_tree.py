@@ -11,30 +11,39 @@ but peaked scores can trap its walks in a cycle for any length of time.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxparse.decoders._arborescence import arc_scores, best_heads, is_allowed
-from jaxparse.decoders._matrix_tree import log_partition
+from jaxparse.decoders._matrix_tree import FORBIDDEN, Detours, centre, sum_trees
+
+
+class _Task(NamedTuple):
+    """Bypass words `start..stop-1` in the table at level `source`, and keep it at `target`.
+
+    If that leaves a single word, it is `draw`, whose head can now be drawn. Otherwise that is 0.
+    """
+
+    source: int
+    target: int
+    start: int
+    stop: int
+    draw: int
 
 
 def sample_heads(
     key: PRNGKeyArray, arcs: Float[Array, "N N"], single_root: bool
 ) -> Int[Array, " N"]:
     """The heads of a random tree, or all -1 if no tree is allowed."""
-    position = jnp.arange(len(arcs))
-    best = best_heads(arcs, single_root)
-    has_tree = is_allowed(arcs, best, single_root)
-    # Without a tree any finite scores will do, as long as they keep NaN away.
-    arcs = jnp.where(has_tree, arcs - arc_scores(arcs, best)[None, :], 0)
+    arcs, swap, _, has_tree = centre(arcs, single_root)
     root_key, head_key = jax.random.split(key)
     if single_root:
-        on_root = jax.grad(log_partition)(arcs, single_root)[0]
-        child = jax.random.categorical(root_key, jnp.log(on_root))
-        arcs = arcs.at[0].set(jnp.where(position == child, 0, -jnp.inf))
-    return jnp.where(has_tree, _draw_heads(head_key, arcs), -1)
+        _, probabilities = sum_trees(arcs, single_root)
+        child = jax.random.categorical(root_key, jnp.log(probabilities[0]))
+        arcs = arcs.at[0].set(jnp.where(jnp.arange(len(arcs)) == child, 0, FORBIDDEN))
+    return jnp.where(has_tree, swap[_draw_heads(head_key, arcs)[swap]], -1)
 
 
 def _draw_heads(key: PRNGKeyArray, arcs: Float[Array, "N N"]) -> Int[Array, " N"]:
@@ -44,49 +53,49 @@ def _draw_heads(key: PRNGKeyArray, arcs: Float[Array, "N N"]) -> Int[Array, " N"
     from x. There is one such table for each level of the recursion.
     """
     size = len(arcs)
-    position = jnp.arange(size, dtype=jnp.int32)
-    noisy_arcs = arcs + jax.random.gumbel(key, arcs.shape, arcs.dtype)
+    noise = jax.random.gumbel(key, arcs.shape, arcs.dtype)
+    certain = jnp.where(jnp.eye(size, dtype=bool), 0, jnp.full_like(arcs, FORBIDDEN))
 
-    def advance(state: tuple[Array, Array], task: Int[Array, " 4"]) -> tuple[tuple, None]:
-        landings, heads = state
-        word, source, target, draw = task
-        landing = landings[source]
-        drawn = jax.lax.argmax(noisy_arcs[:, word] + landing[0], 0, jnp.int32)
-        heads = jnp.where((position == word) & (draw == 1), drawn, heads)
-        only_drawn = jnp.where(position == heads[word], 0, -jnp.inf)
-        steps = jnp.where(heads[word] < 0, arcs[:, word], only_drawn)
-        return (landings.at[target].set(_bypass(landing, word, steps)), heads), None
+    def run(state: tuple[Array, Array], task: _Task) -> tuple[tuple[Array, Array], None]:
+        landings, arcs_into = state
+        landing = _bypass(landings[task.source], arcs_into, task.start, task.stop)
+        # Normalised first, or large scores would round the noise away.
+        logits = jax.nn.log_softmax(arcs_into[task.draw] + landing[0])
+        head = (logits + noise[task.draw]).argmax()
+        arcs_into = arcs_into.at[task.draw].set(certain[head])
+        return (landings.at[task.target].set(landing), arcs_into), None
 
-    tasks = jnp.array(list(_schedule(range(1, size), level=0)), jnp.int32)
-    nothing_bypassed = jnp.log(jnp.eye(size, dtype=arcs.dtype))
-    landings = jnp.broadcast_to(nothing_bypassed, (size.bit_length(), size, size))
-    (_, heads), _ = jax.lax.scan(advance, (landings, jnp.full(size, -1, jnp.int32)), tasks)
-    return heads
+    tasks = _Task(*jnp.array(list(_schedule(range(0), range(1, size), 0, 0))).T)
+    landings = jnp.broadcast_to(certain, (size.bit_length(), size, size))
+    (_, arcs_into), _ = jax.lax.scan(run, (landings, arcs.T), tasks)
+    return arcs_into.argmax(axis=1)
 
 
 def _bypass(
-    landing: Float[Array, "N N"], word: Int[Array, ""], steps: Float[Array, " N"]
+    landing: Float[Array, "N N"], arcs_into: Float[Array, "N N"], start: int, stop: int
 ) -> Float[Array, "N N"]:
-    """Send the walks that land on `word` onwards, by `steps`, until they land somewhere else."""
-    is_word = jnp.arange(len(landing)) == word
-    onwards = jax.nn.logsumexp(landing + steps[None, :], axis=1)
-    onwards = jax.nn.log_softmax(jnp.where(is_word, -jnp.inf, onwards))
-    landing = jnp.logaddexp(landing, onwards[:, None] + landing[word][None, :])
-    return jnp.where(is_word[:, None], -jnp.inf, landing)
+    """Send the walks that land on each of the words onwards, until they land somewhere else."""
+
+    def bypass(word: Int[Array, ""], state: tuple) -> tuple[Array, Detours, Array]:
+        landing, by_previous_word, first_step = state
+        landing = by_previous_word.add_to(landing)
+        onwards = jax.nn.logsumexp(landing + first_step[None, :], axis=1)
+        # A word is bypassed for good: nothing lands on it, or on those before it, again.
+        gone = (start <= position) & (position <= word)
+        onwards = jax.nn.log_softmax(jnp.where(gone, FORBIDDEN, onwards))
+        return landing, Detours(onwards, landing[word]), arcs_into[word + 1]
+
+    position = jnp.arange(len(landing))
+    state = landing, Detours.none(landing), arcs_into[start]
+    landing, by_last_word, _ = jax.lax.fori_loop(start, stop, bypass, state)
+    gone = (start <= position) & (position < stop)
+    return jnp.where(gone[:, None], FORBIDDEN, by_last_word.add_to(landing))
 
 
-def _schedule(words: range, level: int) -> Iterator[tuple[int, int, int, bool]]:
-    """Unroll the recursion into (word to bypass, level read, level written, draw its head first).
-
-    On entry, the table at `level` has bypassed everything but `words` and the root.
-    """
-    if len(words) == 1:
-        yield words[0], level, level, True
-        return
-    first, second = words[: len(words) // 2], words[len(words) // 2 :]
-    for word in second:
-        yield word, level if word == second[0] else level + 1, level + 1, False
-    yield from _schedule(first, level + 1)
-    for word in first:
-        yield word, level, level, False
-    yield from _schedule(second, level)
+def _schedule(bypassed: range, words: range, source: int, target: int) -> Iterator[_Task]:
+    """Unroll the recursion that draws the heads of `words`, once `bypassed` are out of the way."""
+    yield _Task(source, target, bypassed.start, bypassed.stop, words[0] if len(words) == 1 else 0)
+    if len(words) > 1:
+        first, second = words[: len(words) // 2], words[len(words) // 2 :]
+        yield from _schedule(second, first, target, target + 1)
+        yield from _schedule(first, second, target, target)
