@@ -23,6 +23,7 @@ from experiments._runner import USER_ERRORS, Run, execute, say, take_shard
 from jaxparse import JaxparseError
 from jaxparse.treebank import download_treebank, find_treebanks
 
+_INTERRUPTED = 130
 _REAL_STUDY = """\
 For the real study, which downloads the paper's UD treebanks and takes many hours on a CPU:
     python -m experiments.grid --preset paper --out runs/study"""
@@ -96,7 +97,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         say("\nInterrupted. Finished runs are recorded, and the same command does the rest.")
-        return 130
+        return _INTERRUPTED
 
 
 def _run(options: _Options) -> int:
@@ -208,4 +209,9 @@ def _plan_runs(dataset: Dataset, options: _Options) -> list[Run]:
 
 if __name__ == "__main__":
     jaxparse.enable_compilation_cache()
-    sys.exit(main())
+    status = main()
+    if status == _INTERRUPTED:
+        # An interrupted compilation goes on in a thread, and can crash the interpreter's shutdown.
+        sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)

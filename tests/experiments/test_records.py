@@ -1,10 +1,12 @@
 import json
 import os
+from pathlib import Path
 
 import pytest
 
 from experiments._records import FORMAT_VERSION, read_record, read_records, write_record
-from jaxparse import JaxparseError
+from experiments._report import summarize
+from jaxparse import JaxparseError, Recipe
 from tests.experiments.fakes import make_record
 
 
@@ -16,6 +18,14 @@ def test_a_record_comes_back_equal(tmp_path):
     record = make_record("sparse-to", size=0.1, sample=3)
     write_record(record, tmp_path / "run.json")
     assert read_records(tmp_path) == {tmp_path / "run.json": record}
+
+
+def test_a_record_of_the_first_format_still_opens():
+    # The file stands for published records: never regenerate it.
+    path = Path(__file__).with_name("record_format_1.json")
+    record = read_record(path)
+    assert Recipe.model_validate(record.configuration.recipe).encoder.hash_bits == 16
+    assert f"*{json.loads(path.read_bytes())['test']['uas']:.2f}" in summarize([record])
 
 
 def test_fields_from_a_later_release_are_tolerated(tmp_path):
