@@ -1,0 +1,1 @@
+"""`python -m experiments.benchmark`: speed, compile time and memory, beside other libraries."""

@@ -1,0 +1,33 @@
+"""How first-order decoding grows with the length of the sentence."""
+
+from experiments.benchmark._comparison import compare
+from experiments.benchmark._section import Report, Settings, progress
+from experiments.benchmark._speed import HEADER, note_on_misses, row
+from experiments.benchmark._workloads import Workload
+
+_OPERATIONS = [
+    ("first-order", "decode"),
+    ("first-order", "marginals"),
+    ("non-projective", "decode"),
+]
+_WORKLOADS = [
+    Workload(*operation, 2, words) for operation in _OPERATIONS for words in (50, 100, 200, 400)
+]
+_MOST_ROUNDS = 3  # One call of a peer takes seconds at 400 words.
+
+
+def measure(settings: Settings) -> Report:
+    comparisons = [
+        compare(workload.shrunk(settings.trial), min(settings.rounds, _MOST_ROUNDS))
+        for workload in progress(_WORKLOADS, "growth")
+    ]
+    notes = (
+        "Median milliseconds per batch, and how many times faster jaxparse is. Twice the words "
+        "are 8 times the work for the projective decoder, and 4 times for the non-projective one."
+    )
+    return Report(
+        "Growth with sentence length",
+        [HEADER, *map(row, comparisons)],
+        notes + note_on_misses(comparisons),
+        [comparison.to_json() for comparison in comparisons],
+    )

@@ -1,0 +1,60 @@
+"""What a section of the benchmark is given, and what it hands back."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+from experiments._formats import markdown_table
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How thoroughly to measure.
+
+    Attributes:
+        rounds: How many turns each contender gets.
+        trial: Use tiny sizes, which shows only that everything runs.
+    """
+
+    rounds: int
+    trial: bool
+
+
+@dataclass(frozen=True)
+class Report:
+    """A section's findings.
+
+    Attributes:
+        table: Cells of Markdown, the header first.
+        notes: How to read the table.
+        figures: The unrounded measurements as JSON values, for the record.
+    """
+
+    title: str
+    table: Sequence[Sequence[str]]
+    notes: str
+    figures: Sequence[dict[str, Any]]
+
+    def to_markdown(self) -> str:
+        return f"## {self.title}\n\n{markdown_table(self.table)}\n\n{self.notes}\n"
+
+
+class DisagreementError(Exception):
+    """Two libraries gave different answers, so comparing their times would mean nothing."""
+
+
+def figure(value: float | None, unit: str = "") -> str:
+    """A table cell, which is a dash where nothing was measured."""
+    if value is None:
+        return "-"
+    decimals = 0 if value >= 100 else 1 if value >= 1 else 2
+    return f"{value:.{decimals}f}{unit}"
+
+
+def progress(items: Sequence[Item], section: str) -> Iterable[Item]:
+    """A bar on standard error, if that is a terminal."""
+    return tqdm(items, desc=section, leave=False, disable=None)

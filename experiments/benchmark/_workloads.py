@@ -1,0 +1,94 @@
+"""The decoding problems that are measured, and jaxparse's way of solving each."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxparse import decoders
+from jaxparse.decoders import PrunedScores, Scores
+
+OURS = "jaxparse"
+TOP_K = 5
+CANDIDATES = 10
+
+_ORDERS = {
+    "first-order": (),
+    "non-projective": (),
+    "sibling": ("siblings",),
+    "grandparent": ("grandparents",),
+    "third-order": ("siblings", "grandparents", "grand_siblings"),
+}
+_AXES = {"arcs": 2, "siblings": 3, "grandparents": 3, "grand_siblings": 4}
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One function on a batch of full-length sentences, with one root and normal random scores.
+
+    Attributes:
+        model: "non-projective", or the order of a projective model.
+        function: The name of a decoder's function.
+        pruned: Whether each word has only `CANDIDATES` possible heads.
+    """
+
+    model: str
+    function: str
+    sentences: int
+    words: int
+    pruned: bool = False
+
+    @property
+    def operation(self) -> str:
+        return f"{'pruned ' * self.pruned}{self.model} {self.function}"
+
+    @property
+    def size(self) -> str:
+        return f"{self.sentences} x {self.words}"
+
+    def __str__(self) -> str:
+        return f"{self.operation} at {self.size}"
+
+    def shrunk(self, trial: bool) -> "Workload":
+        return replace(self, sentences=2, words=2 + self.words // 10) if trial else self
+
+    def tables(self) -> dict[str, np.ndarray]:
+        """The scores, by their names in `Scores`. They are the same at every call."""
+        rng = np.random.default_rng(0)
+        size = self.words + 1
+        tables = {
+            name: rng.standard_normal((self.sentences, *self._shape(name)), np.float32)
+            for name in ("arcs", *_ORDERS[self.model])
+        }
+        if "siblings" in tables and not self.pruned:
+            # SuPar has no score for a first child, so that it can solve the same problem.
+            tables["siblings"][:, range(size), range(size)] = 0
+        return tables
+
+    def scores(self) -> Scores | PrunedScores:
+        tables = jax.device_put(self.tables())
+        if not self.pruned:
+            return Scores(**tables)
+        arcs = replace(self, model="first-order", pruned=False).tables()["arcs"]
+        return PrunedScores(decoders.prune(arcs, k=CANDIDATES), **tables)
+
+    def ours(self) -> Callable[[], Any]:
+        """The public function as a user calls it, input checks included."""
+        decoder = decoders.mst if self.model == "non-projective" else decoders.eisner
+        function = getattr(decoder, self.function)
+        if self.function == "sample":
+            function = functools.partial(function, jax.random.key(0))
+        elif self.function == "top_k":
+            function = functools.partial(function, k=TOP_K)
+        lengths = jax.device_put(np.full(self.sentences, self.words, np.int32))
+        return functools.partial(function, self.scores(), lengths)
+
+    def _shape(self, table: str) -> tuple[int, ...]:
+        size = self.words + 1
+        if not self.pruned:
+            return (size,) * _AXES[table]
+        slots = (CANDIDATES,) * (2 if table.startswith("grand") else 1)
+        return (size, *slots, size) if table.endswith("siblings") else (size, *slots)
