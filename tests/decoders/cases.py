@@ -70,7 +70,8 @@ class Setting:
 FIRST_ORDER = [Setting("mst"), Setting("eisner")]
 
 
-@functools.cache
+# Bounded, since every live program takes some of the process's limited memory maps.
+@functools.lru_cache(maxsize=32)
 def _program(setting, name):
     function = setting.function(name)
     if name == "sample":

@@ -99,6 +99,15 @@ def check_sample(batch):
         assert np.minimum(binomial.cdf(seen), binomial.sf(seen - 1)).min() > 1e-7
 
 
+def check_ranges(batch):
+    for table in batch.unwrap(batch.call("marginals")).values():
+        assert ((table >= 0) & (table <= 1)).all()
+    entropy = batch.call("entropy")
+    assert ((entropy >= 0) & np.isfinite(entropy)).all()
+
+
+# What still holds where float32 is too coarse for accurate probabilities.
+HUGE_CHECKS = [check_decode, check_top_k, check_log_partition, check_ranges, draw_samples]
 CHECKS = [
     check_decode,
     check_top_k,

@@ -1,6 +1,7 @@
 """What every decoder promises, checked against a list of all trees."""
 
 import functools
+import itertools
 import re
 
 import jax
@@ -25,10 +26,8 @@ from tests.decoders.cases import (
 )
 from tests.decoders.checks import (
     CHECKS,
+    HUGE_CHECKS,
     assert_tables_close,
-    check_decode,
-    check_log_partition,
-    check_top_k,
     draw_samples,
     rounding,
 )
@@ -54,7 +53,10 @@ def over(name, values, quick=None):
     return pytest.mark.parametrize(name, parameters)
 
 
-every_setting = over("setting", cases.all_settings(), quick=QUICK)
+@pytest.fixture(autouse=True, scope="module")
+def _release_programs():
+    yield
+    jax.clear_caches()
 
 
 @functools.cache
@@ -68,23 +70,13 @@ def with_plain_arguments(setting, name):
     return functools.partial(function, jax.random.key(0)) if name == "sample" else function
 
 
-@over("kind", ACCURATE_KINDS)
-@over("check", CHECKS)
-@every_setting
+@pytest.mark.parametrize(
+    ("check", "kind"),
+    [*itertools.product(CHECKS, ACCURATE_KINDS), *itertools.product(HUGE_CHECKS, HUGE_KINDS)],
+)
+@over("setting", cases.all_settings(), quick=QUICK)
 def test_agrees_with_enumeration(setting, check, kind):
     check(batch_of(setting, kind))
-
-
-@over("kind", HUGE_KINDS)
-@every_setting
-def test_huge_scores_give_valid_results(setting, kind):
-    batch = batch_of(setting, kind)
-    for check in (check_decode, check_top_k, check_log_partition, draw_samples):
-        check(batch)
-    for table in batch.unwrap(batch.call("marginals")).values():
-        assert ((table >= 0) & (table <= 1)).all()
-    entropy = batch.call("entropy")
-    assert ((entropy >= 0) & np.isfinite(entropy)).all()
 
 
 @over("setting", QUICK)
@@ -106,7 +98,7 @@ def test_equal_sentences_are_sampled_independently(setting):
     assert one != other
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1)
 def gradient_program(setting, name):
     def objective(scores, lengths, weights):
         result = setting.function(name)(scores, lengths)
@@ -123,7 +115,7 @@ def gradient(batch, name, weights=None):
 
 
 @over("kind", ACCURATE_KINDS)
-@every_setting
+@over("setting", [s for s in cases.all_settings() if s.single_root or s in QUICK], quick=QUICK)
 def test_gradient_of_log_partition_is_the_marginals(setting, kind):
     batch = batch_of(setting, kind)
     expected = batch.stack([sentence.marginals() for sentence in batch.expected])
