@@ -1,4 +1,12 @@
-"""A bidirectional LSTM that leaves as little work as possible inside its scans."""
+"""A bidirectional LSTM that leaves as little work as possible inside its scans.
+
+Both directions advance in one scan, as independent operations that a device can overlap. The
+gradient is written out, because autodiff would add to the weights' gradient at every time step,
+where one large product after the scan will do.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -7,15 +15,30 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-Gates = Float[Array, "batch 4*size"]
 State = Float[Array, "batch size"]
-GateSequence = Float[Array, "time batch 4*size"]
-StateSequence = Float[Array, "time batch size"]
-Kernel = Float[Array, "size 4*size"]
-Residuals = tuple[StateSequence, GateSequence, StateSequence, Kernel]
+Gates = Float[Array, "batch 4*size"]
+Inputs = Float[Array, "time batch features"]
+Outputs = Float[Array, "time batch size"]
+Mask = Bool[Array, "time batch"]
 
-# An input this low shuts every gate, so padding leaves a zero state and the scan needs no mask.
+# An input this low shuts every gate, so that padding leaves a zero state and has no gradient.
 SHUT = -1e4
+
+
+class Weights(NamedTuple):
+    """One direction of one layer. The gates are in the order input, forget, cell, output."""
+
+    input: Float[Array, "features 4*size"]
+    recurrent: Float[Array, "size 4*size"]
+    bias: Float[Array, " 4*size"]
+
+
+class Trace(NamedTuple):
+    """What a step leaves for the backward pass."""
+
+    hidden: Float[Array, "*time batch size"]
+    gates: Float[Array, "*time batch 4*size"]
+    previous_cell: Float[Array, "*time batch size"]
 
 
 class BiLSTM(nn.Module):
@@ -28,78 +51,130 @@ class BiLSTM(nn.Module):
     def __call__(
         self, inputs: Float[Array, "batch time features"], mask: Bool[Array, "batch time"]
     ) -> Float[Array, "batch time 2*size"]:
-        states, mask = inputs.swapaxes(0, 1), mask.T
+        states, masks = inputs.swapaxes(0, 1), [mask.T, mask.T[::-1]]
         for layer in range(self.layers):
-            forward = LSTM(self.size, name=f"forward_{layer}")(states, mask)
-            backward = LSTM(self.size, name=f"backward_{layer}")(states[::-1], mask[::-1])[::-1]
-            states = jnp.concatenate([forward, backward], axis=-1)
+            weights = [
+                self._weights(f"{direction}_{layer}", states.shape[-1])
+                for direction in ("forward", "backward")
+            ]
+            forward, backward = lstms(weights, [states, states[::-1]], masks)
+            states = jnp.concatenate([forward, backward[::-1]], axis=-1)
         return states.swapaxes(0, 1)
 
-
-class LSTM(nn.Module):
-    """One direction of one layer. Its gates are in the order input, forget, cell, output."""
-
-    size: int
-
-    @nn.compact
-    def __call__(
-        self, inputs: Float[Array, "time batch features"], mask: Bool[Array, "time batch"]
-    ) -> StateSequence:
-        glorot = nn.initializers.glorot_uniform()
-        projected = nn.Dense(4 * self.size, kernel_init=glorot, name="input")(inputs)
-        kernel = self.param("recurrent", glorot, (self.size, 4 * self.size))
-        return _recur(jnp.where(mask[..., None], projected, SHUT), kernel)
-
-
-def _gate_scale(gates: Gates) -> Float[np.ndarray, "1 4*size"]:
-    """With a = 1/2, a tanh(a x) + 1 - a is the sigmoid, so one tanh activates all four gates."""
-    return np.repeat([0.5, 0.5, 1.0, 0.5], gates.shape[-1] // 4).astype(gates.dtype)[None]
-
-
-def _update(gates: Gates, cell: State) -> tuple[State, State]:
-    admit, keep, candidate, emit = jnp.split(gates, 4, axis=-1)
-    cell = keep * cell + admit * candidate
-    return emit * jnp.tanh(cell), cell
+    def _weights(self, name: str, features: int) -> Weights:
+        glorot, gates = nn.initializers.glorot_uniform(), 4 * self.size
+        return Weights(
+            self.param(f"{name}_input", glorot, (features, gates)),
+            self.param(f"{name}_recurrent", glorot, (self.size, gates)),
+            self.param(f"{name}_bias", nn.initializers.zeros, (gates,)),
+        )
 
 
 @jax.custom_vjp
-def _recur(inputs: GateSequence, kernel: Kernel) -> StateSequence:
-    return _recur_forward(inputs, kernel)[0]
+def lstms(weights: list[Weights], inputs: list[Inputs], masks: list[Mask]) -> list[Outputs]:
+    """Run several left-to-right LSTMs side by side, each on its own inputs."""
+    return _forward(weights, inputs, masks)[0]
 
 
-def _recur_forward(inputs: GateSequence, kernel: Kernel) -> tuple[StateSequence, Residuals]:
-    scale = _gate_scale(inputs)
-
-    def step(
-        carry: tuple[State, State], projected: Gates
-    ) -> tuple[tuple[State, State], tuple[State, Gates, State]]:
-        hidden, previous_cell = carry
-        gates = scale * jnp.tanh(scale * (projected + hidden @ kernel)) + (1 - scale)
-        hidden, cell = _update(gates, previous_cell)
-        return (hidden, cell), (hidden, gates, previous_cell)
-
-    zeros = jnp.zeros((inputs.shape[1], kernel.shape[0]), inputs.dtype)
-    _, (hidden, gates, previous_cells) = lax.scan(step, (zeros, zeros), inputs)
-    return hidden, (hidden, gates, previous_cells, kernel)
+def _forward(
+    weights: list[Weights], inputs: list[Inputs], masks: list[Mask]
+) -> tuple[list[Outputs], tuple[list[Weights], list[Inputs], list[Trace]]]:
+    projected = [_times(x, w.input) for x, w in zip(inputs, weights, strict=True)]
+    zeros = jnp.zeros((masks[0].shape[1], len(weights[0].recurrent)), projected[0].dtype)
+    traces = _scan_each(_step, weights, (zeros, zeros), list(zip(projected, masks, strict=True)))
+    return [trace.hidden for trace in traces], (weights, inputs, traces)
 
 
-def _recur_backward(residuals: Residuals, d_outputs: StateSequence) -> tuple[GateSequence, Kernel]:
-    """Autodiff would add to the kernel's gradient at every step; here it is one product."""
-    hidden, gates, previous_cells, kernel = residuals
-    scale, transposed = _gate_scale(gates), kernel.T
-
-    def step(
-        carry: tuple[State, State], saved: tuple[State, Gates, State]
-    ) -> tuple[tuple[State, State], Gates]:
-        (d_hidden, d_cell), (d_output, gates, previous_cell) = carry, saved
-        _, pull_back = jax.vjp(_update, gates, previous_cell)
-        d_gates, d_cell = pull_back((d_hidden + d_output, d_cell))
-        d_input = d_gates * (scale**2 - (gates - (1 - scale)) ** 2)
-        return (d_input @ transposed, d_cell), d_input
-
-    zeros = jnp.zeros_like(hidden[0])
-    _, d_inputs = lax.scan(step, (zeros, zeros), (d_outputs, gates, previous_cells), reverse=True)
-    return d_inputs, jnp.einsum("tbh,tbg->hg", hidden[:-1], d_inputs[1:])
+def _step(
+    weights: Weights, state: tuple[State, State], given: tuple[Gates, Bool[Array, " batch"]]
+) -> tuple[tuple[State, State], Trace]:
+    (hidden, previous_cell), (projected, is_real) = state, given
+    total = projected + hidden @ weights.recurrent + weights.bias[None]
+    # With a = 1/2, a tanh(a x) + 1 - a is the sigmoid, so one tanh activates all four gates.
+    a = np.repeat([[0.5, 0.5, 1.0, 0.5]], hidden.shape[-1], axis=1).astype(total.dtype)
+    gates = a * jnp.tanh(a * jnp.where(is_real[:, None], total, SHUT)) + (1 - a)
+    admit, keep, candidate, emit = jnp.split(gates, 4, axis=-1)
+    cell = keep * previous_cell + admit * candidate
+    hidden = emit * jnp.tanh(cell)
+    return (hidden, cell), Trace(hidden, gates, previous_cell)
 
 
-_recur.defvjp(_recur_forward, _recur_backward)
+class Slopes(NamedTuple):
+    """A step's local derivatives, which do not depend on the gradient that flows through it."""
+
+    # Of the cell by the first three gates' inputs, and of the hidden state by the fourth's.
+    by_gate_input: Float[Array, "*time batch 4 size"]
+    hidden_by_cell: Float[Array, "*time batch size"]
+    cell_by_previous_cell: Float[Array, "*time batch size"]
+
+
+def _slopes(trace: Trace) -> Slopes:
+    admit, keep, candidate, emit = jnp.split(trace.gates, 4, axis=-1)
+    squashed = jnp.tanh(keep * trace.previous_cell + admit * candidate)
+    by_gate_input = [
+        candidate * admit * (1 - admit),
+        trace.previous_cell * keep * (1 - keep),
+        admit * (1 - candidate**2),
+        squashed * emit * (1 - emit),
+    ]
+    return Slopes(jnp.stack(by_gate_input, axis=-2), emit * (1 - squashed**2), keep)
+
+
+def _step_back(
+    recurrent: Float[Array, "size 4*size"], state: tuple[State, State], given: tuple[State, Slopes]
+) -> tuple[tuple[State, State], Gates]:
+    (d_hidden, d_cell), (d_output, slopes) = state, given
+    d_hidden = d_hidden + d_output
+    d_cell = d_cell + d_hidden * slopes.hidden_by_cell
+    feeds_cell = np.array([True, True, True, False])[None, :, None]
+    d_total = slopes.by_gate_input * jnp.where(feeds_cell, d_cell[:, None], d_hidden[:, None])
+    d_total = d_total.reshape(len(d_total), -1)
+    return (d_total @ recurrent, d_cell * slopes.cell_by_previous_cell), d_total
+
+
+def _backward(
+    residuals: tuple[list[Weights], list[Inputs], list[Trace]], d_outputs: list[Outputs]
+) -> tuple[list[Weights], list[Inputs], None]:
+    weights, inputs, traces = residuals
+    zeros = jnp.zeros_like(d_outputs[0][0])
+    given = list(zip(d_outputs, map(_slopes, traces), strict=True))
+    transposed = [w.recurrent.T for w in weights]
+    d_totals = _scan_each(_step_back, transposed, (zeros, zeros), given, reverse=True)
+    d_weights = [
+        Weights(_outer(x, d_total), _outer(trace.hidden[:-1], d_total[1:]), d_total.sum((0, 1)))
+        for x, trace, d_total in zip(inputs, traces, d_totals, strict=True)
+    ]
+    d_inputs = [_times(d_total, w.input.T) for d_total, w in zip(d_totals, weights, strict=True)]
+    return d_weights, d_inputs, None
+
+
+lstms.defvjp(_forward, _backward)
+
+
+def _scan_each(
+    step: Callable[[Any, Any, Any], tuple[Any, Any]],
+    constants: list[Any],
+    start: Any,
+    sequences: list[Any],
+    *,
+    reverse: bool = False,
+) -> list[Any]:
+    """One scan that does the work of a scan of `step` per constant and sequence."""
+
+    def step_each(states: list[Any], given: list[Any]) -> tuple[list[Any], list[Any]]:
+        results = list(map(step, constants, states, given))
+        return [state for state, _ in results], [output for _, output in results]
+
+    return lax.scan(step_each, [start] * len(constants), sequences, reverse=reverse)[1]
+
+
+def _times(
+    values: Float[Array, "time batch a"], matrix: Float[Array, "a b"]
+) -> Float[Array, "time batch b"]:
+    return (values.reshape(-1, len(matrix)) @ matrix).reshape(*values.shape[:2], matrix.shape[1])
+
+
+def _outer(
+    left: Float[Array, "time batch a"], right: Float[Array, "time batch b"]
+) -> Float[Array, "a b"]:
+    return jnp.einsum("tba,tbc->ac", left, right)
