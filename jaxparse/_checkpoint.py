@@ -1,11 +1,12 @@
 """Checkpoints: `model.json` for the recipe and the vocabularies, and Orbax for the weights.
 
-`model.json` is written last, in one rename, and names the weights by their digest. A folder
-therefore always holds a whole checkpoint or none, also while one is being replaced.
+`model.json` is written last, in one rename, and names a weights folder of its own. A checkpoint is
+therefore whole or absent, also while one is being replaced.
 """
 
 import hashlib
 import os
+import secrets
 import shutil
 from pathlib import Path
 from typing import Annotated
@@ -22,6 +23,7 @@ from jaxparse._systems import Params, System, restore_system
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
+PARTIAL = "model.json.partial"
 
 
 class Versions(pydantic.BaseModel):
@@ -34,6 +36,8 @@ class Versions(pydantic.BaseModel):
 class Manifest(Versions):
     recipe: Recipe
     weights: Annotated[str, pydantic.Field(pattern=r"^weights-[0-9a-f]{16}$")]
+    # The SHA-256 of each file in that folder. Orbax fails obscurely on damaged ones.
+    checksums: dict[str, str]
     vocabularies: dict[str, dict[str, int]]
 
 
@@ -53,47 +57,48 @@ def prepare(directory: Path, *, overwrite: bool) -> None:
 
 
 def save(directory: Path, system: System, params: Params) -> None:
-    arrays = jax.device_get(params)
-    manifest = Manifest(
-        format_version=FORMAT_VERSION,
-        recipe=system.recipe,
-        weights=_name(arrays),
-        vocabularies={name: dict(counts) for name, counts in system.vocabularies.items()},
-    )
     try:
-        replaced = _read_manifest(directory).weights
+        replaced = directory / _read_manifest(directory).weights
     except CheckpointError:
         replaced = None
-    partial = directory / f"{MANIFEST}.partial"
+    folder, partial = directory / f"weights-{secrets.token_hex(8)}", directory / PARTIAL
     try:
-        with ocp.StandardCheckpointer() as checkpointer:
-            checkpointer.save(directory.resolve() / manifest.weights, arrays, force=True)
+        # NumPy arrays carry no sharding, so they restore on any number and kind of devices.
+        with ocp.PyTreeCheckpointer() as checkpointer:
+            checkpointer.save(folder.resolve(), jax.device_get(params))
+        manifest = Manifest(
+            format_version=FORMAT_VERSION,
+            recipe=system.recipe,
+            weights=folder.name,
+            checksums=_checksums(folder),
+            vocabularies={name: dict(counts) for name, counts in system.vocabularies.items()},
+        )
         partial.write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
         partial.replace(directory / MANIFEST)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+        shutil.rmtree(folder, ignore_errors=True)
         raise CheckpointError(f"{directory}: cannot write the checkpoint: {error}") from error
-    if replaced not in (None, manifest.weights):
-        shutil.rmtree(directory / str(replaced), ignore_errors=True)
+    if replaced is not None:
+        shutil.rmtree(replaced, ignore_errors=True)
 
 
 def load(directory: Path) -> tuple[System, Params]:
     manifest = _read_manifest(directory)
+    folder = directory / manifest.weights
+    found = _checksums(folder)
+    for name, checksum in manifest.checksums.items():
+        if found.get(name) != checksum:
+            state = "truncated or damaged" if name in found else "missing"
+            raise CheckpointError(f"{folder / name}: this file of the weights is {state}")
     try:
         system = restore_system(manifest.recipe, manifest.vocabularies)
     except (KeyError, ValueError) as error:
         raise CheckpointError(f"{directory / MANIFEST} lacks a vocabulary: {error}") from None
-    # NumPy targets restore the same on any number and kind of devices.
-    shapes = jax.eval_shape(system.init, jax.random.key(0))
-    target = jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), shapes)
-    folder = directory / manifest.weights
-    try:
-        with ocp.StandardCheckpointer() as checkpointer:
-            arrays = checkpointer.restore(folder.resolve(), target)
-    except Exception as error:  # Orbax and TensorStore raise many kinds, some a bare Exception.
-        raise CheckpointError(f"{folder}: the weights are missing or damaged") from error
-    if _name(arrays) != manifest.weights:
-        raise CheckpointError(f"{folder}: the weights are damaged: their digest has changed")
-    if jax.tree.map(np.shape, arrays) != jax.tree.map(np.shape, target):
+
+    with ocp.PyTreeCheckpointer() as checkpointer:
+        arrays = checkpointer.restore(folder.resolve())
+    expected = jax.eval_shape(lambda: system.init(jax.random.key(0)))
+    if jax.tree.map(np.shape, arrays) != jax.tree.map(np.shape, expected):
         raise CheckpointError(f"{folder}: the weights do not fit the model in {MANIFEST}")
     return system, jax.device_put(arrays)
 
@@ -125,8 +130,9 @@ def _read_manifest(directory: Path) -> Manifest:
         raise CheckpointError(f"{path} is damaged, or from a newer jaxparse: {cause}") from None
 
 
-def _name(arrays: Params) -> str:
-    digest = hashlib.sha256()
-    for array in jax.tree.leaves(arrays):
-        digest.update(array.tobytes())
-    return f"weights-{digest.hexdigest()[:16]}"
+def _checksums(folder: Path) -> dict[str, str]:
+    return {
+        path.relative_to(folder).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in sorted(folder.rglob("*"))
+        if path.is_file()
+    }
