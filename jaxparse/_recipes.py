@@ -131,7 +131,7 @@ _ENCODERS: dict[str, dict[str, Any]] = {
     "lstm2": {"encoder.layers": 2},
     "sparse": {
         "encoder": "sparse",
-        "training": {"epochs": 10, "optimizer": "adagrad", "learning_rate": 0.05, "average": True},
+        "training": {"epochs": 10, "optimizer": "adagrad", "learning_rate": 0.02, "average": True},
     },
 }
 

@@ -64,9 +64,17 @@ class Trainer:
     """A system's compiled training functions. `step` reuses the memory of the state it is given."""
 
     def __init__(self, system: System) -> None:
-        self.start = jax.jit(functools.partial(initial_state, system))
+        # Runs once, so optimising its machine code would take longer than it saves.
+        self.start = jax.jit(
+            functools.partial(initial_state, system),
+            compiler_options={"xla_backend_optimization_level": 0},
+        )
         self.step = jax.jit(functools.partial(train_step, system), donate_argnums=0)
 
 
 def _optimizer(config: TrainingConfig) -> optax.GradientTransformation:
-    return OPTIMIZERS[config.optimizer](config.learning_rate)
+    # With the rate in the state, runs that differ in it share their compiled steps.
+    build = OPTIMIZERS[config.optimizer]
+    return optax.inject_hyperparams(lambda learning_rate: build(learning_rate))(
+        config.learning_rate
+    )
