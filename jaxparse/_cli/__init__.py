@@ -4,6 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import NoReturn
 
 import tyro
 
@@ -12,9 +13,18 @@ from jaxparse._errors import JaxparseError
 from jaxparse.treebank import TreebankError
 
 COMMANDS = (commands.train, commands.parse, commands.evaluate, commands.score)
+INTERRUPTED = 130
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main() -> NoReturn:
+    status = run(sys.argv[1:])
+    if status == INTERRUPTED:
+        # An interrupted compilation goes on in a thread, and can crash the interpreter's shutdown.
+        os._exit(status)
+    sys.exit(status)
+
+
+def run(arguments: Sequence[str]) -> int:
     """Run one command, and return the exit status."""
     try:
         with warnings.catch_warnings():
@@ -35,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         _say("interrupted")
-        return 130
+        return INTERRUPTED
     return 0
 
 

@@ -3,6 +3,7 @@
 `jaxparse` loads its names on first use, so only the commands that need JAX wait for it.
 """
 
+import collections
 import itertools
 import json as json_format
 import sys
@@ -145,9 +146,10 @@ def score(
 ) -> None:
     """Compare a parser's output with the right trees."""
     _one_standard_input(gold, system)
-    expected, found = (
-        treebank.read(name, encoding=encoding, trees=True) for name in (gold, system)
-    )
+    expected = treebank.read(gold, encoding=encoding, trees=True)
+    # What parse writes is UTF-8, whatever its input was.
+    system_encoding = None if encoding and _is_utf8(system) else encoding
+    found = treebank.read(system, encoding=system_encoding, trees=True)
     _print_scores(evaluation.score(expected, found, punctuation=not no_punct), json, no_punct)
 
 
@@ -167,6 +169,16 @@ def _parse_stream(parser: "jaxparse.Parser", sentences: Iterable[Sentence]) -> I
 def _one_standard_input(*names: str | None) -> None:
     if names.count("-") > 1:
         raise JaxparseError("only one of the files can be standard input")
+
+
+def _is_utf8(name: str) -> bool:
+    if not Path(name).is_file():  # A pipe cannot be read twice.
+        return False
+    try:
+        collections.deque(treebank.read(name, on_invalid=lambda _: None), maxlen=0)
+    except treebank.TreebankError:
+        return False
+    return True
 
 
 def _read_settings(path: Path) -> dict[str, Any]:
