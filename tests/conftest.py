@@ -1,5 +1,12 @@
+import contextlib
+import io
+from types import SimpleNamespace
+
 import jax
 import pytest
+
+import jaxparse
+from tests.support import sample, tiny
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
@@ -8,3 +15,26 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 def _private_cache(monkeypatch, tmp_path_factory):
     """Keep tests away from the user's downloads and compiled programs."""
     monkeypatch.setenv("JAXPARSE_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """One small neural parser, trained once, with what its training reported."""
+    folder, log = tmp_path_factory.mktemp("model"), io.StringIO()
+    settings = ["training.epochs=14", "training.learning_rate=0.02", "training.max_length=16"]
+    events, compilations_so_far = [], []
+
+    def listen(event, duration, **_):
+        events.append(event)
+
+    def count(_):
+        compilations_so_far.append(events.count("/jax/core/compile/backend_compile_duration"))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    with contextlib.redirect_stderr(log):
+        recipe, train = tiny("lstm1-fo", *settings), sample("train", longest=24)
+        result = jaxparse.train(recipe, train, sample("dev"), out=folder, on_epoch=count)
+    jax.monitoring.unregister_event_duration_listener(listen)
+    return SimpleNamespace(
+        **vars(result), folder=folder, log=log.getvalue(), compilations_so_far=compilations_so_far
+    )

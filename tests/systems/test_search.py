@@ -1,0 +1,149 @@
+"""The tables that a search fills, and the losses over them, against enumeration."""
+
+import itertools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+
+from jaxparse._models.interface import ROLES
+from jaxparse._recipes import DecoderConfig
+from jaxparse._systems import losses, search
+from jaxparse._systems.reachable import is_reachable, nearest_reachable
+from jaxparse._systems.search import Search
+from jaxparse.decoders import PrunedScores, Scores, eisner, mst, tree_score
+from jaxparse.treebank import is_projective
+
+SIZE, LENGTHS = 5, np.array([4, 3, 0])
+GOLD = np.array([[-1, 2, 0, 4, 2], [-1, 0, 1, 1, -1], [-1, -1, -1, -1, -1]])
+EVERY_PART = ("siblings", "grandparents", "grand_siblings")
+CONFIGS = {
+    "first order": DecoderConfig(),
+    "non-projective": DecoderConfig(kind="mst"),
+    "dense": DecoderConfig(parts=EVERY_PART),
+    "pruned": DecoderConfig(parts=EVERY_PART, exact_up_to=0, candidates=4),
+}
+
+
+class TableScorer(NamedTuple):
+    tables: dict
+
+    def score(self, table, positions):
+        look_up = jax.vmap(lambda values, where: values[tuple(where)])
+        return look_up(self.tables[table], [positions[role] for role in ROLES[table]])
+
+
+def random_scorer(tables):
+    rng = np.random.default_rng(0)
+    shapes = {table: (len(LENGTHS), *[SIZE] * len(ROLES[table])) for table in tables}
+    return TableScorer({t: jnp.array(rng.normal(size=s), jnp.float32) for t, s in shapes.items()})
+
+
+def all_trees(words, decoder):
+    def reaches_root(heads, word):
+        for _ in heads:
+            word = heads[word - 1] if word else 0
+        return word == 0
+
+    return [
+        heads
+        for heads in itertools.product(range(words + 1), repeat=words)
+        if heads.count(0) == min(words, 1)
+        and all(reaches_root(heads, word) for word in range(1, words + 1))
+        and (decoder is mst or is_projective(heads))
+    ]
+
+
+def plain_score(scorer, row, heads):
+    total = 0.0
+    for d, h in enumerate(heads, 1):
+        between = [s for s in range(min(h, d) + 1, max(h, d)) if heads[s - 1] == h]
+        part = {
+            "grandparent": heads[h - 1] if h else 0,
+            "head": h,
+            "sibling": min(between, key=lambda s: abs(s - d), default=h),
+            "dependent": d,
+        }
+        for name, table in scorer.tables.items():
+            total += np.asarray(table)[row, *(part[role] for role in ROLES[name])]
+    return total
+
+
+@pytest.mark.parametrize("loss", ["margin", "crf"])
+@pytest.mark.parametrize("config", CONFIGS)
+def test_tree_losses_equal_their_definitions(config, loss):
+    method = Search(CONFIGS[config])
+    scorer, expected = random_scorer(method.tables), []
+    for row, words in enumerate(LENGTHS):
+        gold, trees = GOLD[row, 1 : words + 1], all_trees(words, method.decoder)
+        scores = np.array([plain_score(scorer, row, tree) for tree in trees])
+        errors = np.array([np.sum(gold != tree) for tree in trees])
+        best = (scores + errors).max() if loss == "margin" else logsumexp(scores)
+        expected.append(best - plain_score(scorer, row, gold))
+    found = jax.jit(lambda s: losses.LOSSES[loss].tree(method, s, GOLD, LENGTHS))(scorer)
+    assert expected[0] > 0
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_margin_gradient_is_the_rivals_arcs_less_the_gold_ones():
+    method = Search(CONFIGS["first order"])
+    scorer = random_scorer(method.tables)
+    found = jax.jit(jax.grad(lambda s: losses.tree_margin(method, s, GOLD, LENGTHS)[0]))(scorer)
+    rival = max(
+        all_trees(4, eisner),
+        key=lambda tree: plain_score(scorer, 0, tree) + np.sum(GOLD[0, 1:] != tree),
+    )
+    expected = np.zeros((len(LENGTHS), SIZE, SIZE))
+    expected[0, rival, range(1, 5)] += 1
+    expected[0, GOLD[0, 1:], range(1, 5)] -= 1
+    assert expected.any()
+    np.testing.assert_array_equal(found.tables["arcs"], expected)
+
+
+def test_pruning_keeps_the_gold_tree_however_badly_it_scores():
+    method = Search(DecoderConfig(parts=("grandparents",), exact_up_to=0, candidates=2))
+    scorer = random_scorer(method.tables)
+    costs = -100 * jax.nn.one_hot(GOLD, SIZE, axis=1)
+    scores = jax.jit(lambda s: method.scores(s, LENGTHS, costs, keep=GOLD))(scorer)
+    assert isinstance(scores, PrunedScores)
+    expected = plain_score(scorer, 0, GOLD[0, 1:]) - 400
+    assert tree_score(scores, GOLD, LENGTHS)[0] == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("pieces", [1, 10**6])
+def test_dense_tables_are_the_same_whole_or_piece_by_piece(monkeypatch, pieces):
+    monkeypatch.setattr(search, "PARTS_AT_ONCE", pieces)
+    method = Search(CONFIGS["dense"])
+    scorer = random_scorer(method.tables)
+    scores = method.scores(scorer, LENGTHS, jnp.zeros((len(LENGTHS), SIZE, SIZE)))
+    jax.tree.map(np.testing.assert_array_equal, scores, Scores(**scorer.tables))
+
+
+def test_label_losses():
+    scores = jnp.array([[2.0, 0.5, 0.0], [2.0, 1.5, 0.0], [0.0, 1.0, 3.0]])
+    is_gold = jnp.array([[True, False, False]] * 3)
+    np.testing.assert_allclose(losses.label_margin(scores, is_gold), [0, 0.5, 4])
+    expected = logsumexp(np.asarray(scores), axis=1) - scores[:, 0]
+    np.testing.assert_allclose(losses.label_cross_entropy(scores, is_gold), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("decoder", [eisner, mst])
+def test_unreachable_trees_become_the_nearest_reachable_ones(decoder):
+    given = [(0, 0, 2, 0), (0, 1, 0), *all_trees(4, mst), *all_trees(3, mst)]
+    hard = [heads for heads in given if heads not in all_trees(len(heads), decoder)]
+    arrays = {heads: np.array([-1, *heads], np.int32) for heads in given}
+    assert [heads for heads in given if not is_reachable(arrays[heads], decoder)] == hard
+    for heads, found in zip(
+        hard, nearest_reachable([arrays[h] for h in hard], decoder), strict=True
+    ):
+        options = all_trees(len(heads), decoder)
+        assert tuple(found[1:]) in options
+        assert np.sum(found[1:] != heads) == min(np.sum(np.not_equal(o, heads)) for o in options)
+
+
+def test_a_crossing_arc_is_lifted_to_the_nearest_ancestor():
+    [found] = nearest_reachable([np.array([-1, 0, 1, 1, 2], np.int32)], eisner)
+    assert found.tolist() == [-1, 0, 1, 1, 1]

@@ -1,0 +1,106 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+import jaxparse
+from jaxparse import JaxparseError, Parser, _checkpoint
+from tests.support import sample, sample_path
+
+
+@pytest.fixture
+def folder(trained, tmp_path):
+    return shutil.copytree(trained.folder, tmp_path / "moved 100% {ä}")
+
+
+def edit(folder, change):
+    manifest = json.loads((folder / "model.json").read_text())
+    change(manifest)
+    (folder / "model.json").write_text(json.dumps(manifest))
+
+
+def assert_same_weights(first, second):
+    jax.tree.map(np.testing.assert_array_equal, first, second)
+
+
+def test_a_moved_checkpoint_loads_from_a_relative_path(trained, folder, monkeypatch):
+    monkeypatch.chdir(folder.parent)
+    parser = Parser.load(folder.name)
+    assert parser.recipe == trained.parser.recipe
+    assert_same_weights(parser._params, trained.parser._params)
+    assert parser.parse(sample("test")) == trained.parser.parse(sample("test"))
+
+
+def test_the_manifest_holds_the_versions_and_the_whole_recipe(trained):
+    manifest = json.loads((trained.folder / "model.json").read_text())
+    assert (manifest["format_version"], manifest["feature_hash_version"]) == (1, 1)
+    assert manifest["recipe"] == trained.parser.recipe.model_dump(mode="json")
+
+
+@pytest.mark.slow
+def test_it_loads_on_another_number_of_devices(trained):
+    command = [sys.executable, "-m", "jaxparse", "parse", trained.folder, sample_path("test")]
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}
+    printed = subprocess.run(command, env=environment, capture_output=True, check=True).stdout
+    parsed = trained.parser.parse(sample("test", longest=24))
+    assert printed.decode() == "".join(sentence.to_conllu() for sentence in parsed)
+
+
+def truncate(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def largest_file(folder):
+    files = [path for path in folder.glob("weights-*/**/*") if path.is_file()]
+    return max(files, key=lambda path: path.stat().st_size)
+
+
+DAMAGE = {
+    "no such folder": shutil.rmtree,
+    "there is no model.json": lambda f: (f / "model.json").unlink(),
+    "model.json is damaged": lambda f: truncate(f / "model.json"),
+    "weights is missing": lambda f: shutil.rmtree(next(f.glob("weights-*"))),
+    "weights is truncated or damaged": lambda f: truncate(largest_file(f)),
+    "format version 2.*upgrade": lambda f: edit(f, lambda m: m.update(format_version=2, recipe=0)),
+    "hash version 9": lambda f: edit(f, lambda m: m.update(feature_hash_version=9)),
+    "newer jaxparse: recipe.beam": lambda f: edit(f, lambda m: m["recipe"].update(beam=3)),
+    "lacks a vocabulary": lambda f: edit(f, lambda m: m["vocabularies"].pop("tags")),
+    "weights: String should match": lambda f: edit(f, lambda m: m.update(weights="../other")),
+    "do not fit": lambda f: edit(f, lambda m: m["vocabularies"]["words"].popitem()),
+}
+
+
+@pytest.mark.parametrize("message", DAMAGE)
+def test_damage_is_named(folder, message):
+    DAMAGE[message](folder)
+    with pytest.raises(JaxparseError, match=message):
+        Parser.load(folder)
+
+
+def test_training_does_not_replace_a_model_unasked(folder):
+    with pytest.raises(JaxparseError, match="already holds a model"):
+        jaxparse.train("lstm1-fo", sample("train"), out=folder, on_epoch=pytest.fail)
+
+
+def test_replacing_a_model_removes_its_weights_and_nothing_else(folder):
+    (folder / "notes.txt").write_text("mine")
+    system, params = _checkpoint.load(folder)
+    changed = jax.tree.map(lambda array: array + 1, params)
+    _checkpoint.save(folder, system, changed)
+    assert_same_weights(_checkpoint.load(folder)[1], changed)
+    assert len(list(folder.glob("weights-*"))) == 1
+    assert (folder / "notes.txt").read_text() == "mine"
+
+
+def test_a_failed_save_leaves_the_old_model(folder):
+    system, params = _checkpoint.load(folder)
+    (folder / "model.json.partial").mkdir()
+    with pytest.raises(JaxparseError, match="cannot write the checkpoint"):
+        _checkpoint.save(folder, system, jax.tree.map(lambda array: array + 1, params))
+    assert_same_weights(_checkpoint.load(folder)[1], params)
+    assert len(list(folder.glob("weights-*"))) == 1

@@ -1,0 +1,54 @@
+import pydantic
+import pytest
+
+from jaxparse import JaxparseError, Recipe
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+@pytest.mark.parametrize(("order", "parts"), [("fo", ()), ("so", ("grandparents",))])
+def test_neural_recipes_have_the_papers_settings(layers, order, parts):
+    recipe = Recipe.named(f"lstm{layers}-{order}")
+    encoder, training = recipe.encoder, recipe.training
+    assert (encoder.layers, recipe.decoder.parts, recipe.loss) == (layers, parts, "margin")
+    assert (encoder.word_size, encoder.tag_size, encoder.lstm_size) == (100, 25, 200)
+    assert (training.epochs, training.batch_size, training.max_length) == (40, 10, 40)
+    assert (training.optimizer, training.learning_rate) == ("adam", 0.001)
+
+
+def test_strings_dotted_keys_and_nested_mappings_mean_the_same():
+    base = Recipe.named("lstm2-fo")
+    strings = ["training.max_length=none", " decoder.parts = grandparents, siblings"]
+    dotted = {"training.max_length": None, "decoder.parts": ["siblings", "grandparents"]}
+    nested = {"training": {"max_length": None}, "decoder": {"parts": "siblings,grandparents"}}
+    assert base.override(strings) == base.override(dotted) == base.override(nested) != base
+
+
+def test_a_recipe_is_frozen_and_survives_json():
+    recipe = Recipe.named("sparse-to")
+    assert Recipe.model_validate_json(recipe.model_dump_json()) == recipe
+    assert Recipe.named("lstm1-fo").override(recipe.model_dump(mode="json")) == recipe
+    with pytest.raises(pydantic.ValidationError):
+        recipe.training.epochs = 1
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("epochs", "expected KEY=VALUE"),
+        ("epochs=3", "did you mean training.epochs"),
+        ("encoder.hash_bits=20", "unknown setting 'encoder.hash_bits'; this recipe has .*layers"),
+        ("encoder.layers=0", "encoder.layers='0': Input should be greater than 0"),
+        ("encoder=cnn", "'lstm' or 'sparse'"),
+        ("training.learning_rate=nan", "training.learning_rate='nan'"),
+        ("decoder.parts=uncles", "'siblings', 'grandparents' or 'grand_siblings'"),
+        ("decoder=mst", "mst scores arcs only"),
+    ],
+)
+def test_a_bad_setting_is_named(setting, message):
+    with pytest.raises(JaxparseError, match=message):
+        Recipe.named("lstm2-so").override([setting])
+
+
+def test_an_unknown_name_lists_the_known_ones():
+    with pytest.raises(JaxparseError, match=r"'lstm3-fo'.*lstm1-fo.*sparse-to"):
+        Recipe.named("lstm3-fo")

@@ -1,0 +1,38 @@
+import numpy as np
+
+from jaxparse._recipes import TrainingConfig
+from jaxparse._training.schedule import Schedule
+
+LENGTHS = np.random.default_rng(0).integers(1, 40, 95)
+EXAMPLES = [np.full(length + 1, number) for number, length in enumerate(LENGTHS, 1)]
+
+
+def plan(epoch, breaks=(), **settings):
+    schedule = Schedule(EXAMPLES, TrainingConfig(**settings), breaks)
+    batches = list(schedule.batches(epoch))
+    assert len(batches) == len(schedule)
+    return batches
+
+
+def order(batches):
+    return np.concatenate([batch[:, 0] for batch in batches]).tolist()
+
+
+def test_an_epoch_holds_every_example_once_and_whole_in_few_shapes():
+    batches = plan(1, buckets=3)
+    rows = [row[row > 0].tolist() for batch in batches for row in batch if row.any()]
+    assert sorted(rows) == [example.tolist() for example in EXAMPLES]
+    assert len({batch.shape for batch in batches}) == 3
+    assert {len(batch) for batch in batches} == {10}
+
+
+def test_the_order_follows_from_seed_and_epoch():
+    assert order(plan(2)) == order(plan(2))
+    assert order(plan(2)) != order(plan(3))
+    assert order(plan(2)) != order(plan(2, seed=1))
+
+
+def test_no_bucket_spans_a_break():
+    for batch in plan(1, breaks=(17, 64), buckets=1):
+        lengths = np.count_nonzero(batch[batch[:, 0] > 0], axis=1) - 1
+        assert ((lengths > 17) == (batch.shape[1] - 1 > 17)).all()
