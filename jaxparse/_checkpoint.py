@@ -18,7 +18,7 @@ import pydantic
 
 from jaxparse._errors import CheckpointError
 from jaxparse._models import hashing
-from jaxparse._recipes import Recipe
+from jaxparse._recipes import Recipe, Settings, override_search
 from jaxparse._systems import Params, System, restore_system
 
 FORMAT_VERSION = 1
@@ -82,8 +82,9 @@ def save(directory: Path, system: System, params: Params) -> None:
         shutil.rmtree(replaced, ignore_errors=True)
 
 
-def load(directory: Path) -> tuple[System, Params]:
+def load(directory: Path, settings: Settings = ()) -> tuple[System, Params]:
     manifest = _read_manifest(directory)
+    recipe = override_search(manifest.recipe, settings)
     folder = directory / manifest.weights
     found = _checksums(folder)
     for name, checksum in manifest.checksums.items():
@@ -91,7 +92,7 @@ def load(directory: Path) -> tuple[System, Params]:
             state = "truncated or damaged" if name in found else "missing"
             raise CheckpointError(f"{folder / name}: this file of the weights is {state}")
     try:
-        system = restore_system(manifest.recipe, manifest.vocabularies)
+        system = restore_system(recipe, manifest.vocabularies)
     except (KeyError, ValueError) as error:
         raise CheckpointError(f"{directory / MANIFEST} lacks a vocabulary: {error}") from None
 

@@ -14,7 +14,7 @@ def enable_compilation_cache() -> None:
     """
     import jax
 
-    if jax.config.jax_compilation_cache_dir is not None:
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     root = os.environ.get("JAXPARSE_CACHE") or platformdirs.user_cache_dir("jaxparse")
     folder = Path(root, "compiled")

@@ -10,7 +10,7 @@ import conllu
 from jaxparse import _checkpoint
 from jaxparse._errors import JaxparseError
 from jaxparse._prediction import Predictor
-from jaxparse._recipes import Recipe
+from jaxparse._recipes import Recipe, Settings
 from jaxparse._systems import Params
 from jaxparse.treebank import Sentence
 
@@ -25,9 +25,13 @@ class Parser:
         self._params = _params
 
     @classmethod
-    def load(cls, directory: str | os.PathLike[str]) -> Self:
-        """Restore the parser that training saved in `directory`."""
-        system, params = _checkpoint.load(Path(directory))
+    def load(cls, directory: str | os.PathLike[str], *, settings: Settings = ()) -> Self:
+        """Restore the parser that training saved in `directory`.
+
+        `settings`, given as to `Recipe.override`, may change `decoder.exact_up_to` and
+        `decoder.candidates`.
+        """
+        system, params = _checkpoint.load(Path(directory), settings)
         return cls(Predictor(system), params)
 
     @property

@@ -40,7 +40,7 @@ class Predictor:
         for chunk, predictions in pending:
             arrays, structure = jax.tree.flatten(jax.device_get(predictions))
             for row, index in enumerate(chunk):
-                prediction = structure.unflatten(array[row] for array in arrays)
+                prediction = jax.tree.unflatten(structure, [array[row] for array in arrays])
                 parsed[index] = system.annotate(sentences[index], prediction)
         return parsed
 

@@ -13,6 +13,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from jaxparse._errors import RecipeError
 
 Part = Literal["siblings", "grandparents", "grand_siblings"]
+Settings = Mapping[str, Any] | Iterable[str]
 
 
 class Section(pydantic.BaseModel):
@@ -37,6 +38,9 @@ class SparseConfig(Section):
 
     kind: Literal["sparse"] = "sparse"
     hash_bits: Annotated[int, Field(ge=8, le=28)] = 22
+
+
+EncoderConfig = LstmConfig | SparseConfig
 
 
 class DecoderConfig(Section):
@@ -96,7 +100,7 @@ class Recipe(Section):
     name: str
     inputs: Literal["words", "tags"] = "tags"
     tags: Literal["upos", "xpos"] = "upos"
-    encoder: Annotated[LstmConfig | SparseConfig, Field(discriminator="kind")] = LstmConfig()
+    encoder: Annotated[EncoderConfig, Field(discriminator="kind")] = LstmConfig()
     decoder: DecoderConfig = DecoderConfig()
     loss: Literal["margin", "crf"] = "margin"
     training: TrainingConfig = TrainingConfig()
@@ -110,12 +114,13 @@ class Recipe(Section):
             raise RecipeError(f"unknown recipe {name!r}; choose from {names}")
         return cls(name=name).override(_ENCODERS[encoder]).override(_ORDERS[order])
 
-    def override(self, settings: Mapping[str, Any] | Iterable[str]) -> Self:
+    def override(self, settings: Settings) -> Self:
         """A copy with other values, given as `KEY=VALUE` strings or as a mapping.
 
         Keys are dotted paths, and a mapping may also be nested. `encoder=sparse` is short for
         `encoder.kind=sparse`.
         """
+        settings = [settings] if isinstance(settings, str) else settings
         changes = settings if isinstance(settings, Mapping) else dict(map(_split, settings))
         fields = self.model_dump()
         for key, value in _flatten(changes).items():
@@ -125,6 +130,19 @@ class Recipe(Section):
         except pydantic.ValidationError as error:
             raise RecipeError("; ".join(map(_explain, error.errors()))) from None
 
+
+def override_search(recipe: Recipe, settings: Settings) -> Recipe:
+    """Override only what a trained model's weights do not depend on."""
+    changed = recipe.override(settings)
+    before, after = _flatten(recipe.model_dump()), _flatten(changed.model_dump())
+    for key, value in after.items():
+        if before.get(key) != value and key not in _SEARCH_SETTINGS:
+            allowed = " and ".join(_SEARCH_SETTINGS)
+            raise RecipeError(f"{key} cannot change after training; only {allowed} can")
+    return changed
+
+
+_SEARCH_SETTINGS = ("decoder.exact_up_to", "decoder.candidates")
 
 _ENCODERS: dict[str, dict[str, Any]] = {
     "lstm1": {"encoder.layers": 1},
@@ -152,7 +170,7 @@ def _split(setting: str) -> tuple[str, str | None]:
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         if isinstance(value, Mapping):
             flat |= _flatten(value, f"{prefix}{key}.")
@@ -176,11 +194,11 @@ def _assign(fields: dict[str, Any], key: str, value: Any) -> None:
 
 
 def _encoder_defaults(kind: Any) -> dict[str, Any]:
-    encoders = [LstmConfig(), SparseConfig()]
-    for encoder in encoders:
-        if encoder.kind == kind:
-            return encoder.model_dump()
-    kinds = " or ".join(repr(encoder.kind) for encoder in encoders)
+    defaults = [encoder().model_dump() for encoder in get_args(EncoderConfig)]
+    for fields in defaults:
+        if fields["kind"] == kind:
+            return fields
+    kinds = " or ".join(repr(fields["kind"]) for fields in defaults)
     raise RecipeError(f"encoder.kind={kind!r}: Input should be {kinds}")
 
 

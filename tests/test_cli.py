@@ -32,7 +32,7 @@ def run(capsys, monkeypatch, tmp_path):
 @pytest.fixture
 def model(trained, monkeypatch):
     """The trained model's folder. Loading is tested elsewhere, and would compile again."""
-    monkeypatch.setattr(jaxparse.Parser, "load", {trained.folder: trained.parser}.__getitem__)
+    monkeypatch.setattr(jaxparse.Parser, "load", lambda folder, settings: trained.parser)
     return trained.folder
 
 
@@ -106,6 +106,14 @@ def test_evaluate_equals_parse_then_score(run, model, expected):
     assert run("evaluate", model, TEST).out.startswith(
         f"UAS {scores.uas:.2f}\nLAS {scores.las:.2f}"
     )
+
+
+def test_only_search_settings_can_change_after_training(run, trained):
+    result = run("evaluate", trained.folder, TEST, "--set decoder.candidates=3 tags=xpos")
+    assert result.status == 1
+    assert "tags cannot change after training" in result.err
+    parser = jaxparse.Parser.load(trained.folder, settings="decoder.exact_up_to=0")
+    assert parser.recipe.decoder.exact_up_to == 0
 
 
 def test_leaving_punctuation_out_says_how_much(run):

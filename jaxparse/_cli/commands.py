@@ -36,6 +36,9 @@ NoPunct = Annotated[bool, tyro.conf.arg(help="Leave punctuation out of the score
 Settings = Annotated[
     list[list[str]], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="KEY=VALUE ...")
 ]
+SearchSettings = Annotated[
+    Settings, tyro.conf.arg(help="Change decoder.exact_up_to or decoder.candidates.")
+]
 
 
 def train(
@@ -107,6 +110,7 @@ def parse(
     *,
     output: Annotated[File, tyro.conf.arg(aliases=["-o"])] = "-",
     format: Literal["conllu", "tokens"] = "conllu",
+    set: SearchSettings = [],  # noqa: B006
     encoding: Encoding = None,
 ) -> None:
     """Parse a file, and write CoNLL-U.
@@ -117,7 +121,7 @@ def parse(
         format: The input's format. tokens is one tokenised sentence a line.
     """
     sentences = treebank.read(input, encoding=encoding, format=format)
-    treebank.write(_parse_stream(_load(model), sentences), output)
+    treebank.write(_parse_stream(_load(model, set), sentences), output)
 
 
 def evaluate(
@@ -127,11 +131,12 @@ def evaluate(
     *,
     json: Json = False,
     no_punct: NoPunct = False,
+    set: SearchSettings = [],  # noqa: B006
     encoding: Encoding = None,
 ) -> None:
     """Restore a checkpoint and score it."""
     expected, to_parse = itertools.tee(treebank.read(gold, encoding=encoding, trees=True))
-    parsed = _parse_stream(_load(model), to_parse)
+    parsed = _parse_stream(_load(model, set), to_parse)
     _print_scores(evaluation.score(expected, parsed, punctuation=not no_punct), json, no_punct)
 
 
@@ -153,9 +158,9 @@ def score(
     _print_scores(evaluation.score(expected, found, punctuation=not no_punct), json, no_punct)
 
 
-def _load(model: Path) -> "jaxparse.Parser":
+def _load(model: Path, settings: list[list[str]]) -> "jaxparse.Parser":
     jaxparse.enable_compilation_cache()
-    return jaxparse.Parser.load(model)
+    return jaxparse.Parser.load(model, settings=itertools.chain.from_iterable(settings))
 
 
 def _parse_stream(parser: "jaxparse.Parser", sentences: Iterable[Sentence]) -> Iterator[Sentence]:

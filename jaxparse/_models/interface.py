@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
 # Ids that every input vocabulary reserves.
@@ -22,20 +23,23 @@ ROLES = {
 # same description serves a dense table, a pruned one, and the few parts of a single tree.
 Positions = Mapping[str, Int[Array, " batch *#parts"]]
 
+# One id per position: of a single sentence in NumPy, or of a batch on the device.
+Column = Int[Array | np.ndarray, "*batch N"]
+
 
 class Tokens(NamedTuple):
     """Sentences as ids, with the root at position 0."""
 
-    words: Int[Array, "batch N"]
+    words: Column
     # The first five characters of each word.
-    prefixes: Int[Array, "batch N"]
-    tags: Int[Array, "batch N"]
+    prefixes: Column
+    tags: Column
     # How often each word occurs in the training data.
-    counts: Int[Array, "batch N"]
+    counts: Column
 
     @property
     def is_word(self) -> Bool[Array, "batch N"]:
-        return (self.words != PADDING) & (self.words != ROOT)
+        return jnp.logical_and(self.words != PADDING, self.words != ROOT)
 
     @property
     def lengths(self) -> Int[Array, " batch"]:

@@ -1,14 +1,14 @@
 """Graph-based parsing: a model scores parts, and a decoder finds the best tree."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxparse._models.interface import PartScorer, Tokens
+from jaxparse._models.interface import Column, PartScorer, Tokens
 from jaxparse._models.neural import NeuralModel
 from jaxparse._models.sparse import SparseModel
 from jaxparse._recipes import LstmConfig, Recipe, SparseConfig
@@ -19,19 +19,17 @@ from jaxparse._systems.reachable import is_reachable, nearest_reachable
 from jaxparse._systems.search import Search
 from jaxparse.treebank import Sentence
 
-Row = Int[Array | np.ndarray, "*batch N"]
-
 
 class Tree(NamedTuple):
-    heads: Row
-    labels: Row
+    heads: Column
+    labels: Column
 
 
 class Annotated(NamedTuple):
     tokens: Tokens
     gold: Tree
     # The heads to train towards: the gold ones, if the decoder can reach them.
-    target: Row
+    target: Column
 
 
 class GraphSystem:
@@ -73,7 +71,8 @@ class GraphSystem:
     def scorer(self, params: Params, tokens: Tokens, key: PRNGKeyArray | None = None) -> PartScorer:
         """The encoded sentences. A key turns dropout on."""
         rngs = None if key is None else {"dropout": key}
-        return self.model.apply({"params": params}, tokens, training=key is not None, rngs=rngs)
+        scorer = self.model.apply({"params": params}, tokens, training=key is not None, rngs=rngs)
+        return cast(PartScorer, scorer)
 
     def loss(self, params: Params, batch: Annotated, key: PRNGKeyArray) -> Float[Array, " batch"]:
         tokens, gold, loss = batch.tokens, batch.gold, LOSSES[self.recipe.loss]
@@ -84,9 +83,8 @@ class GraphSystem:
             label_scores, nn.one_hot(gold.labels, label_scores.shape[-1], dtype=bool)
         )
         has_label = tokens.is_word & (gold.labels != NO_LABEL)
-        return loss.tree(self.search, scorer, target, tokens.lengths) + label_losses.sum(
-            axis=-1, where=has_label
-        )
+        tree_losses = loss.tree(self.search, scorer, target, tokens.lengths)
+        return tree_losses + label_losses.sum(axis=-1, where=has_label)
 
     def predict(self, params: Params, batch: Tokens) -> Tree:
         scorer = self.scorer(params, batch)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from jaxtyping import Int32
@@ -97,13 +97,8 @@ class Lexicon:
             raise _missing_tags(self._recipe, sentence)
         forms = [normalise(form) for form in sentence.forms]
         words = self.words.encode(forms)
-        columns: tuple[Any, ...] = (
-            words,
-            self.prefixes.encode(form[:PREFIX_LENGTH] for form in forms),
-            self.tags.encode(tags),
-            self.words.counts[words],
-        )
-        return Tokens(*columns)
+        prefixes = self.prefixes.encode(form[:PREFIX_LENGTH] for form in forms)
+        return Tokens(words, prefixes, self.tags.encode(tags), self.words.counts[words])
 
 
 def _tags(recipe: Recipe, sentence: Sentence) -> Sequence[str]:
