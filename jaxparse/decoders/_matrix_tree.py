@@ -58,15 +58,33 @@ class Detours(NamedTuple):
     def none(cls, table: Float[Array, "N N"]) -> "Detours":
         return cls(jnp.full_like(table[0], FORBIDDEN), jnp.full_like(table[0], FORBIDDEN))
 
-    def weights(self) -> Float[Array, "N N"]:
+    def logs(self) -> Float[Array, "N N"]:
         return self.into[:, None] + self.out_of[None, :]
 
-    def add_to(self, table: Float[Array, "N N"]) -> Float[Array, "N N"]:
-        """Like `jnp.logaddexp`, but faster, and its two derivatives sum to 1 at any magnitude."""
-        weights = self.weights()
-        high = jnp.where(weights > table, weights, table)
-        low = jnp.where(weights > table, table, weights)
-        return high + jnp.log(1 + jnp.exp(low - high))
+
+class Weights(NamedTuple):
+    """Sums of exponentials, kept as `scale * exp(peak)` so that adding a term takes no logarithm.
+
+    `peak` is the largest exponent so far, and `scale` stays between 1 and the number of terms.
+    """
+
+    peak: Float[Array, "N N"]
+    scale: Float[Array, "N N"]
+
+    @classmethod
+    def from_logs(cls, logs: Float[Array, "N N"]) -> "Weights":
+        return cls(logs, jnp.ones_like(logs))
+
+    def logs(self, *index: Array | slice) -> Float[Array, "..."]:
+        return self.peak[index] + jnp.log(self.scale[index])
+
+    def plus(self, detours: Detours) -> "Weights":
+        # `where` throughout: at a tie, the derivatives of `maximum` and `abs` would not add up.
+        term = detours.logs()
+        higher = term > self.peak
+        ratio = jnp.exp(jnp.where(higher, self.peak - term, term - self.peak))
+        scale = jnp.where(higher, self.scale * ratio + 1, self.scale + ratio)
+        return Weights(jnp.where(higher, term, self.peak), scale)
 
 
 def centre(arcs: Float[Array, "N N"], single_root: bool) -> Centred:
@@ -120,14 +138,14 @@ def sum_trees(
     table, pivots = _eliminate(arcs, single_root)
 
     def detours_by(word: Int[Array, ""]) -> Detours:
-        return _detours(table, word, pivots[word - 1])
+        return _detours(table[:, word] - pivots[word - 1], table[word], word)
 
     @jax.checkpoint
     def restore(state: tuple[Array, Detours], word: Int[Array, ""]) -> tuple[tuple, None]:
         usage, detours = state
-        flow = usage * _share(detours.weights() - table)
+        flow = usage * _share(detours.logs() - table)
         from_head = flow.sum(axis=1)
-        pivot_share = jnp.where(_in_pivot(table, word, single_root), _share(detours.into), 0)
+        pivot_share = jnp.where(_in_pivot(len(arcs), word, single_root), _share(detours.into), 0)
         usage = usage.at[word].set(flow.sum(axis=0))
         usage = usage.at[:, word].set(from_head + pivot_share * (1 - from_head.sum()))
         return (usage, detours_by(jnp.minimum(word + 1, len(pivots)))), None
@@ -144,30 +162,28 @@ def _eliminate(
     """Each log weight as it was when its head or its dependent went, and the log pivots."""
 
     @jax.checkpoint
-    def eliminate(state: tuple[Array, Detours], word: Int[Array, ""]) -> tuple[tuple, Array]:
-        table, by_previous_word = state
-        table = by_previous_word.add_to(table)
-        in_pivot = _in_pivot(table, word, single_root)
-        pivot = jax.nn.logsumexp(jnp.where(in_pivot, table[:, word], FORBIDDEN))
-        return (table, _detours(table, word, pivot)), pivot
+    def eliminate(state: tuple[Weights, Detours], word: Int[Array, ""]) -> tuple[tuple, Array]:
+        weights, by_previous_word = state
+        weights = weights.plus(by_previous_word)
+        into, out_of = weights.logs(slice(None), word), weights.logs(word)
+        pivot = jax.nn.logsumexp(
+            jnp.where(_in_pivot(len(arcs), word, single_root), into, FORBIDDEN)
+        )
+        return (weights, _detours(into - pivot, out_of, word)), pivot
 
-    words = jnp.arange(1, len(arcs))
-    (table, _), pivots = jax.lax.scan(eliminate, (arcs, Detours.none(arcs)), words, reverse=True)
-    return table, pivots
-
-
-def _detours(table: Float[Array, "N N"], word: Int[Array, ""], pivot: Float[Array, ""]) -> Detours:
-    remains = jnp.arange(len(table)) < word
-    return Detours(
-        jnp.where(remains, table[:, word] - pivot, FORBIDDEN),
-        jnp.where(remains, table[word], FORBIDDEN),
-    )
+    state = Weights.from_logs(arcs), Detours.none(arcs)
+    (weights, _), pivots = jax.lax.scan(eliminate, state, jnp.arange(1, len(arcs)), reverse=True)
+    return weights.logs(), pivots
 
 
-def _in_pivot(
-    table: Float[Array, "N N"], word: Int[Array, ""], single_root: bool
-) -> Bool[Array, " N"]:
-    head = jnp.arange(len(table))
+def _detours(into: Float[Array, " N"], out_of: Float[Array, " N"], word: Int[Array, ""]) -> Detours:
+    """The detours by `word` between the positions that remain when it goes."""
+    remains = jnp.arange(len(into)) < word
+    return Detours(jnp.where(remains, into, FORBIDDEN), jnp.where(remains, out_of, FORBIDDEN))
+
+
+def _in_pivot(size: int, word: Int[Array, ""], single_root: bool) -> Bool[Array, " N"]:
+    head = jnp.arange(size)
     return (head < word) & ((head > 0) | (word == 1)) if single_root else head < word
 
 

@@ -17,7 +17,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxparse.decoders._matrix_tree import FORBIDDEN, Detours, centre, sum_trees
+from jaxparse.decoders._matrix_tree import FORBIDDEN, Detours, Weights, centre, sum_trees
 
 
 class _Task(NamedTuple):
@@ -76,20 +76,20 @@ def _bypass(
 ) -> Float[Array, "N N"]:
     """Send the walks that land on each of the words onwards, until they land somewhere else."""
 
-    def bypass(word: Int[Array, ""], state: tuple) -> tuple[Array, Detours, Array]:
+    def bypass(word: Int[Array, ""], state: tuple) -> tuple[Weights, Detours, Array]:
         landing, by_previous_word, first_step = state
-        landing = by_previous_word.add_to(landing)
-        onwards = jax.nn.logsumexp(landing + first_step[None, :], axis=1)
+        landing = landing.plus(by_previous_word)
+        onwards = jax.nn.logsumexp(landing.peak + first_step[None, :], axis=1, b=landing.scale)
         # A word is bypassed for good: nothing lands on it, or on those before it, again.
         gone = (start <= position) & (position <= word)
         onwards = jax.nn.log_softmax(jnp.where(gone, FORBIDDEN, onwards))
-        return landing, Detours(onwards, landing[word]), arcs_into[word + 1]
+        return landing, Detours(onwards, landing.logs(word)), arcs_into[word + 1]
 
     position = jnp.arange(len(landing))
-    state = landing, Detours.none(landing), arcs_into[start]
-    landing, by_last_word, _ = jax.lax.fori_loop(start, stop, bypass, state)
+    state = Weights.from_logs(landing), Detours.none(landing), arcs_into[start]
+    weights, by_last_word, _ = jax.lax.fori_loop(start, stop, bypass, state)
     gone = (start <= position) & (position < stop)
-    return jnp.where(gone[:, None], FORBIDDEN, by_last_word.add_to(landing))
+    return jnp.where(gone[:, None], FORBIDDEN, weights.plus(by_last_word).logs())
 
 
 def _schedule(bypassed: range, words: range, source: int, target: int) -> Iterator[_Task]:
