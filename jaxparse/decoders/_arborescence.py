@@ -1,6 +1,6 @@
 """The best non-projective tree of one sentence, by Chu-Liu-Edmonds in O(n^2).
 
-As in Tarjan (1977), a path is grown backwards along best incoming arcs, and a cycle on it is
+As in Tarjan's form, a path is grown backwards along best incoming arcs, and a cycle on it is
 contracted into one group of words. Here a cycle is contracted two groups at a time. Every step
 then makes one group out of one row of scores, and 2n - 1 steps always do: n that put a word
 on the path and at most n - 1 that merge. A group is named by the step that made it.

@@ -1,6 +1,6 @@
 """The k best non-projective trees of one sentence, in O(k n^2 log n).
 
-After Camerini, Fratta and Maffioli (1980). The trees are kept split into cells. Each cell is a
+The method of Camerini, Fratta and Maffioli: the trees are kept split into cells. Each is a
 set of allowed arcs whose best tree is already listed, and knows its runner-up. The best
 runner-up is listed next, and its cell splits in two on an arc that tells the two trees apart.
 """

@@ -205,7 +205,7 @@ def _dense_arcs(scores: AnyScores) -> Float[Array, "B N N"]:
 
 
 def _scored(scores: AnyScores, lengths: Int[Array, " B"], heads: Int[Array, "B _"]) -> Parse:
-    """Score the trees of `_graphs`, in which even an empty sentence's tree has a head to lack."""
+    """Trim and score trees over `_graphs`, in which a real tree gives position 1 a head."""
     words = _words_only(heads, lengths, scores.arcs.shape[1])
     return Parse(words, jnp.where(heads[:, 1] < 0, -jnp.inf, score_trees(scores, lengths, words)))
 
