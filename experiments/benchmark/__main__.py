@@ -1,5 +1,4 @@
 import sys
-import warnings
 
 import jax
 
@@ -8,5 +7,4 @@ from experiments.benchmark._command import main
 if __name__ == "__main__":
     # Compile times are meant to be cold, also for a user who has set up a persistent cache.
     jax.config.update("jax_enable_compilation_cache", False)
-    warnings.filterwarnings("ignore", category=UserWarning, module="supar")  # about its own code
     sys.exit(main())

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from experiments.benchmark._section import Report, Settings, figure, progress
 from experiments.benchmark._timing import time_side_by_side
-from experiments.benchmark._workloads import CANDIDATES, OURS, TOP_K, Workload
+from experiments.benchmark._workloads import CANDIDATES, OURS, TOP_K, Workload, sized
 
 _WORKLOADS = [
     *(
@@ -22,8 +22,7 @@ _WORKLOADS = [
 
 def measure(settings: Settings) -> Report:
     table, figures = [["operation", "sentences x words", "ms", "compile"]], []
-    for planned in progress(_WORKLOADS, "functions"):
-        workload = planned.shrunk(settings.trial)
+    for workload in progress(sized(_WORKLOADS, settings.trial), "functions"):
         timing = time_side_by_side({OURS: workload.ours()}, settings.rounds)[OURS]
         times = figure(timing.milliseconds), figure(timing.compile_seconds, " s")
         table.append([workload.operation, workload.size, *times])

@@ -3,7 +3,7 @@
 from experiments.benchmark._comparison import compare
 from experiments.benchmark._section import Report, Settings, progress
 from experiments.benchmark._speed import HEADER, note_on_misses, row
-from experiments.benchmark._workloads import Workload
+from experiments.benchmark._workloads import Workload, sized
 
 _OPERATIONS = [
     ("first-order", "decode"),
@@ -18,8 +18,8 @@ _MOST_ROUNDS = 3  # One call of a peer takes seconds at 400 words.
 
 def measure(settings: Settings) -> Report:
     comparisons = [
-        compare(workload.shrunk(settings.trial), min(settings.rounds, _MOST_ROUNDS))
-        for workload in progress(_WORKLOADS, "growth")
+        compare(workload, min(settings.rounds, _MOST_ROUNDS))
+        for workload in progress(sized(_WORKLOADS, settings.trial), "growth")
     ]
     notes = (
         "Median milliseconds per batch, and how many times faster jaxparse is. Twice the words "

@@ -23,7 +23,7 @@ from experiments.benchmark import _peers
 from experiments.benchmark._comparison import for_peers
 from experiments.benchmark._section import Report, Settings, figure, progress
 from experiments.benchmark._speed import WORKLOADS
-from experiments.benchmark._workloads import OURS, Workload
+from experiments.benchmark._workloads import OURS, Workload, sized
 
 _LIBRARIES = (OURS, _peers.SUPAR, _peers.TORCH_STRUCT, _peers.UFAL)
 _RETURN_FREED_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": "131072"}
@@ -34,7 +34,7 @@ def measure(settings: Settings) -> Report:
     title, table = "Peak memory", [["operation", "sentences x words", *_LIBRARIES]]
     if not can_measure():
         return Report(title, table, "Not measured: the method needs a CPU, Linux and glibc.", [])
-    workloads = [workload.shrunk(settings.trial) for workload in WORKLOADS]
+    workloads = sized(WORKLOADS, settings.trial)
     figures = []
     for workload, peaks in zip(workloads, in_new_process(workloads), strict=True):
         cells = [figure(peaks[name] / 1e6 if name in peaks else None) for name in _LIBRARIES]

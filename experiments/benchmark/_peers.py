@@ -94,6 +94,8 @@ def _finished(tensor: Any) -> Any:
 def _supar(workload: Workload) -> Contender:
     from supar.structs import Dependency2oCRF, DependencyCRF, MatrixTree
 
+    # PyTorch deprecates the way that SuPar indexes, which no user of it can change.
+    warnings.filterwarnings("ignore", "Using a non-tuple sequence", module="supar")
     tables = workload.tables()
     scores = _tensor(tables["arcs"].mT)  # [dependent, head]
     lengths = _tensor(np.full(workload.sentences, workload.words))

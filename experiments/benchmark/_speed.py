@@ -3,7 +3,7 @@
 from experiments.benchmark._comparison import Comparison, compare
 from experiments.benchmark._peers import SUPAR, TORCH_STRUCT, UFAL
 from experiments.benchmark._section import Report, Settings, figure, progress
-from experiments.benchmark._workloads import OURS, Workload
+from experiments.benchmark._workloads import OURS, Workload, sized
 
 _SIZES = [(64, 40), (16, 100)]
 _OPERATIONS = [
@@ -26,13 +26,15 @@ HEADER = [
 
 def measure(settings: Settings) -> Report:
     comparisons = [
-        compare(workload.shrunk(settings.trial), settings.rounds)
-        for workload in progress(WORKLOADS, "speed")
+        compare(workload, settings.rounds)
+        for workload in progress(sized(WORKLOADS, settings.trial), "speed")
     ]
     notes = (
         "Median milliseconds per batch, and how many times faster jaxparse is. Compile is the "
         "extra time of jaxparse's first call, with no cache. ufal is ufal.chu_liu_edmonds, in C++. "
         "No peer decodes with grandparents, so that row has SuPar's cheaper sibling decoder. "
+        "SuPar's non-projective marginals are a determinant of exponentiated scores, which "
+        "overflows when they are peaked; jaxparse works in log space. "
         "Every peer's answers were checked against jaxparse's."
     )
     return Report(

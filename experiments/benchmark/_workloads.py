@@ -52,9 +52,6 @@ class Workload:
     def __str__(self) -> str:
         return f"{self.operation} at {self.size}"
 
-    def shrunk(self, trial: bool) -> "Workload":
-        return replace(self, sentences=2, words=2 + self.words // 10) if trial else self
-
     def tables(self) -> dict[str, np.ndarray]:
         """The scores, by their names in `Scores`. They are the same at every call."""
         rng = np.random.default_rng(0)
@@ -92,3 +89,9 @@ class Workload:
             return (size,) * _AXES[table]
         slots = (CANDIDATES,) * (2 if table.startswith("grand") else 1)
         return (size, *slots, size) if table.endswith("siblings") else (size, *slots)
+
+
+def sized(workloads: list[Workload], trial: bool) -> list[Workload]:
+    """The workloads as they are, or for a trial, each operation once at a tiny size."""
+    tiny = (replace(workload, sentences=2, words=5) for workload in workloads)
+    return list(dict.fromkeys(tiny)) if trial else workloads

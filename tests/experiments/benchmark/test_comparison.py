@@ -29,7 +29,6 @@ CHAIN = np.arange(-1, 6)
     ],
     ids=str,
 )
-@pytest.mark.filterwarnings("ignore::UserWarning:supar")
 def test_each_peer_is_given_the_same_problem(peer, workload):
     if failure := _peers.import_failure(peer):
         pytest.skip(f"needs the benchmark extra: {failure}")
