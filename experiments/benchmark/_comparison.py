@@ -1,5 +1,6 @@
 """One workload timed in every library that can do it, after checking that they agree."""
 
+import functools
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -46,9 +47,16 @@ def for_peers(workload: Workload) -> Workload:
 def compare(workload: Workload, rounds: int) -> Comparison:
     theirs = for_peers(workload)
     peers = _peers.contenders(theirs)
-    runs = {OURS: workload.ours()} | {name: peer.run for name, peer in peers.items()}
+    results = {}
+
+    def run_peer(name: str) -> None:
+        results[name] = peers[name].run()
+
+    runs = {OURS: workload.ours()} | {name: functools.partial(run_peer, name) for name in peers}
     timings = time_side_by_side(runs, rounds)
-    misses = [check_answer(theirs, name, peer.answer(peer.run())) for name, peer in peers.items()]
+    misses = [
+        check_answer(theirs, name, peer.answer(results[name])) for name, peer in peers.items()
+    ]
     return Comparison(workload, timings, sum(misses))
 
 

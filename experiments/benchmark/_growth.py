@@ -13,7 +13,7 @@ _OPERATIONS = [
 _WORKLOADS = [
     Workload(*operation, 2, words) for operation in _OPERATIONS for words in (50, 100, 200, 400)
 ]
-_MOST_ROUNDS = 3  # One call of a peer takes seconds at 400 words.
+_MOST_ROUNDS = 2  # One call of a peer takes seconds at 400 words.
 
 
 def measure(settings: Settings) -> Report:
