@@ -1,121 +1,150 @@
 """The passes over the projective chart: inside, by growing width, and outside, back down."""
 
 import functools
-import operator
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
-from jaxparse.decoders._chart import COMPLETE, AllSpans, empty_chart, oriented, stages
-from jaxparse.decoders._factors import Arrays, Entries, Factor
+from jaxparse.decoders._chart import COMPLETE, AllSpans
+from jaxparse.decoders._factors import Arrays, Entries, merged, product
 from jaxparse.decoders._recurrences import Grammar
 from jaxparse.decoders._semirings import LOG, Semiring, Sum
-
-State = tuple[Arrays, Float[Array, " B"]]  # The marginals so far, and the entropy.
 
 
 class Inside(NamedTuple):
     """A filled chart.
 
     Attributes:
-        arrays: The chart's arrays and the grammar's score tables.
-        total: The semiring sum over all trees, without the grammar's offset.
-        sums: For each stage and rule, the sums behind its cells, stacked by width.
+        chart: The items' values.
+        total: The semiring sum over all trees, without the tables' offset.
+        sums: For each stage and rule, the sums behind its items, stacked by width.
     """
 
-    arrays: Arrays
+    chart: Arrays
     total: Float[Array, " B"]
     sums: list[list[Sum]]
 
 
+class Outside(NamedTuple):
+    """The marginal of every entry of the score tables and, in the log semiring, the entropy."""
+
+    marginals: Arrays
+    entropy: Float[Array, " B"]
+
+
 def inside(grammar: Grammar, semiring: Semiring) -> Inside:
     """Fill the chart."""
+    layout, tables, rules = grammar.layout, grammar.tables.arrays, grammar.rules()
+    shared = {
+        rule.item: product(factors, tables)
+        for rule in rules
+        if (factors := rule.shared(layout.every_span()))
+    }
 
-    def fill_width(stage: range, chart: Arrays, width: Int[Array, ""]) -> tuple[Arrays, list[Sum]]:
-        spans, sums = _spans(grammar, stage, width), []
-        for rule, targets in grammar.rules():
-            arrays = chart | grammar.tables
-            varying, common = _by_split(rule(spans), arrays)
-            sums.append(semiring.sum(product(varying, arrays)))
-            cells = sum((factor.read(arrays) for factor in common), sums[-1].value)
-            for name in targets:
-                chart = spans.cells(name).write(chart, oriented(name, cells))
-        return chart, sums
+    def fill(spans: AllSpans, chart: Arrays, *unused: None) -> tuple[Arrays, None, list[Sum]]:
+        sums = []
+        for rule in rules:
+            factors = rule.splits(spans.rightward() if rule.symmetric else spans)
+            sums.append(semiring.sum(product(factors, chart | tables)))
+            values = sums[-1].value
+            if rule.symmetric:
+                values = jnp.concatenate([values, spans.reversed(values, -jnp.inf)], axis=2)
+            for name in rule.copies:
+                chart = spans.cells(name).write(chart, spans.oriented(name, values))
+            if rule.item in shared:
+                values += spans.own(shared[rule.item])
+            chart = spans.cells(rule.item).write(chart, values)
+        return chart, None, sums
 
-    arcs = grammar.tables["arcs"]
-    chart = empty_chart(grammar.n, grammar.contexts, arcs, gaps=grammar.has_siblings)
+    names = [name for rule in rules for name in (rule.item, *rule.copies)]
+    chart = {name: layout.new_array(name, tables["arcs"].dtype) for name in names}
     sums = []
-    for stage in stages(grammar.n):
-        chart, stage_sums = jax.lax.scan(functools.partial(fill_width, stage), chart, _array(stage))
+    for stage in layout.stages:
+        chart, _, stage_sums = _loop(fill, grammar, stage, chart)
         sums.append(stage_sums)
-    return Inside(chart | grammar.tables, _goal(grammar).read(chart)[0], sums)
+    return Inside(chart, _goal(grammar).read(chart)[0], sums)
 
 
-def outside(
-    grammar: Grammar, filled: Inside, semiring: Semiring
-) -> tuple[Arrays, Float[Array, " B"]]:
-    """The marginal of every score entry, batch axis first, and in the log semiring the entropy.
+def outside(grammar: Grammar, filled: Inside, semiring: Semiring) -> Outside:
+    """Find the marginals, from a chart that was filled in the same semiring.
 
     Probability flows down from the whole sentence. Each item shares out what it has received
     among its splits, and each split passes its share on to all of its factors. A tree is a
     sequence of such choices, so its entropy is theirs, each weighted by how often it is made.
     """
+    layout, tables, rules = grammar.layout, grammar.tables.arrays, grammar.rules()
 
-    def share_width(stage: range, state: State, row: tuple[Array, list[Sum]]) -> tuple[State, None]:
-        (marginals, entropy), (width, sums) = state, row
-        spans = _spans(grammar, stage, width)
-        for (rule, targets), (_, peak, mass) in zip(grammar.rules()[::-1], sums[::-1], strict=True):
-            copies = [oriented(name, spans.cells(name).read(marginals)) for name in targets]
+    def share(spans: AllSpans, items: Arrays, carry: Outside, sums: list[Sum]) -> tuple:
+        marginals, entropy = items | carry.marginals, carry.entropy
+        for rule, (_, peak, mass) in zip(rules[::-1], sums[::-1], strict=True):
+            names = (rule.item, *rule.copies)
+            copies = [spans.oriented(name, spans.cells(name).read(marginals)) for name in names]
             received = functools.reduce(semiring.merge, copies)
-            varying, common = _by_split(rule(spans), filled.arrays)
-            lead = product(varying, filled.arrays) - peak
+            if rule.symmetric:
+                rightward, leftward = jnp.split(received, 2, axis=2)
+                received = semiring.merge(rightward, spans.reversed(leftward, semiring.never))
+            factors = rule.splits(spans.rightward() if rule.symmetric else spans)
+            lead = product(factors, filled.chart | tables) - peak
             shares = semiring.share(received, lead, mass)
-            for factor in varying:
+            for factor in factors:
                 marginals = factor.add(marginals, shares, semiring)
-            for factor in common:
-                marginals = factor.add(marginals, received, semiring)
             if semiring is LOG:
                 surprise = jnp.log(mass) - jnp.where(lead == -jnp.inf, 0, lead)
-                entropy += (shares * surprise).sum(axis=(0, 1, 2, 3))
-        return (marginals, entropy), None
+                entropy += spans.unmerged((shares * surprise).sum((0, 1, 2))).sum(0)
+        return _only(items, marginals), Outside(_only(tables, marginals), entropy), None
 
-    marginals = {
-        name: jnp.full_like(array, semiring.never) for name, array in filled.arrays.items()
-    }
+    items, parts = jax.tree.map(lambda a: jnp.full_like(a, semiring.never), (filled.chart, tables))
     whole = jnp.where(filled.total[None] == -jnp.inf, semiring.never, semiring.always)
-    marginals = _goal(grammar).add(marginals, whole, semiring)
-    state = (marginals, jnp.zeros_like(filled.total))
-    for stage, sums in zip(stages(grammar.n)[::-1], filled.sums[::-1], strict=True):
-        step = functools.partial(share_width, stage)
-        state, _ = jax.lax.scan(step, state, (_array(stage), sums), reverse=True)
-    marginals, entropy = state
-    return {name: jnp.moveaxis(marginals[name], -1, 0) for name in grammar.tables}, entropy
+    items = _goal(grammar).add(items, whole.astype(filled.total.dtype), semiring)
+    result = Outside(parts, jnp.zeros_like(filled.total))
+    for stage, sums in zip(layout.stages[::-1], filled.sums[::-1], strict=True):
+        items, result, _ = _loop(share, grammar, stage, items, result, sums, reverse=True)
+
+    parts = result.marginals
+    for rule in rules:
+        for factor in rule.shared(layout.every_span()):
+            parts = factor.add(parts, items[rule.item], semiring)
+    return Outside(parts, result.entropy)
 
 
-def product(factors: list[Factor], arrays: Arrays) -> Array:
-    """The semiring product, which is the sum of the factors' scores."""
-    return functools.reduce(operator.add, [factor.read(arrays) for factor in factors])
+def _loop(
+    step: Callable[[AllSpans, Arrays, Any, Any], tuple],
+    grammar: Grammar,
+    stage: range,
+    chart: Arrays,
+    carry: Any = None,
+    rows: Any = None,
+    *,
+    reverse: bool = False,
+) -> tuple[Arrays, Any, Any]:
+    """Scan `step(spans, chart, carry, row) -> (chart, carry, output)` over a stage's widths.
 
+    The chart travels `merged`, the shape in which windows write to it, or each write would copy it.
+    """
 
-def _by_split(factors: list[Factor], arrays: Arrays) -> tuple[list[Factor], list[Factor]]:
-    """Set apart the factors that all splits have in common, to be taken out of the sum."""
-    splits = [jax.eval_shape(factor.read, arrays).shape[0] for factor in factors]
-    varying = [factor for factor, count in zip(factors, splits, strict=True) if count == splits[0]]
-    common = [factor for factor, count in zip(factors, splits, strict=True) if count != splits[0]]
-    return varying, common
+    def restored(arrays: Arrays) -> Arrays:
+        return {name: array.reshape(chart[name].shape) for name, array in arrays.items()}
+
+    def body(state: tuple[Arrays, Any], inputs: tuple[Array, Any]) -> tuple[Any, Any]:
+        (arrays, carry), (width, row) = state, inputs
+        spans = grammar.layout.spans(stage, width)
+        arrays, carry, output = step(spans, restored(arrays), carry, row)
+        return (jax.tree.map(merged, arrays), carry), output
+
+    widths = stage.start + jnp.arange(len(stage), dtype=jnp.int32)
+    state = (jax.tree.map(merged, chart), carry)
+    (arrays, carry), outputs = jax.lax.scan(body, state, (widths, rows), reverse=reverse)
+    return restored(arrays), carry, outputs
 
 
 def _goal(grammar: Grammar) -> Entries:
     """C[0; 0, length]."""
-    zero = jnp.zeros_like(grammar.lengths)
-    return Entries(COMPLETE, (grammar.lengths[None], zero[None], zero[None], zero[None]))
+    zero = jnp.zeros_like(grammar.lengths)[None]
+    return Entries(COMPLETE, (grammar.lengths[None], zero, zero, zero))
 
 
-def _spans(grammar: Grammar, stage: range, width: Int[Array, ""]) -> AllSpans:
-    return AllSpans(width, stage, grammar.n, grammar.contexts, len(grammar.lengths))
-
-
-def _array(stage: range) -> Int[Array, " widths"]:
-    return stage.start + jnp.arange(len(stage), dtype=jnp.int32)
+def _only(names: Arrays, arrays: Arrays) -> Arrays:
+    return {name: arrays[name] for name in names}

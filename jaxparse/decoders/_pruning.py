@@ -75,10 +75,9 @@ def _prune(
     batch, size, _ = scores.arcs.shape
     grammar = Grammar(jax.lax.stop_gradient(scores), lengths, single_root)
     filled = inside(grammar, MAX)
-    max_marginals, _ = outside(grammar, filled, MAX)
 
     # Max-marginals are at most 0, so positive merits come first.
-    merit: Float[Array, "B N N"] = max_marginals["arcs"]
+    merit: Float[Array, "B N N"] = outside(grammar, filled, MAX).marginals["arcs"]
     head = jnp.arange(size)[None, :, None]
     if keep is not None:
         merit = jnp.where(head == keep.reshape(batch, 1, size), 1, merit)

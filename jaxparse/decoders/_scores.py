@@ -16,8 +16,8 @@ class Scores:
     h is the head of d. s is the previous child of h on the same side, nearer to h, and
     s == h for the first one. g is the head of h, and g == 0 when h is the root.
 
-    A score of `-inf` forbids a part. Entries that no tree can use, such as padding, the
-    diagonal and arcs into the root, may hold anything.
+    A score of `-inf` forbids a part. Entries that name no possible part, such as padding,
+    the diagonal and arcs into the root, may hold anything.
 
     Attributes:
         arcs: `arcs[..., h, d]`.

@@ -4,12 +4,19 @@ Both multiply by adding scores, so their one is 0 and their zero is `-inf`. They
 they sum a cell's options, which lie along the first axis, and so in what a marginal is.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
+
+Options = Float[Array, "options ..."]
+Cells = Float[Array, "1 ..."]
+
+BLOCK_SIZE = 16
 
 
 class Sum(NamedTuple):
@@ -19,16 +26,16 @@ class Sum(NamedTuple):
     `value` has rounded the mass away.
     """
 
-    value: Float[Array, "1 ..."]
-    peak: Float[Array, "1 ..."]
-    mass: Float[Array, "1 ..."]
+    value: Cells
+    peak: Cells
+    mass: Cells
 
 
 class Semiring(NamedTuple):
     """A way to sum options, and the arithmetic of its marginals.
 
     Attributes:
-        sum: Sums the options of each cell.
+        sum: Sums the options of each cell. Their number must fill whole `blocks`.
         never: The marginal of something that is in no tree.
         always: The marginal of something that is in every tree.
         share: An option's marginal, from its cell's marginal, `option - peak` and the mass.
@@ -37,7 +44,7 @@ class Semiring(NamedTuple):
         merge_at: `merge` as a method of `array.at[...]`.
     """
 
-    sum: Callable[[Float[Array, "options ..."]], Sum]
+    sum: Callable[[Options], Sum]
     never: float
     always: float
     share: Callable[[Array, Array, Array], Array]
@@ -46,22 +53,18 @@ class Semiring(NamedTuple):
     merge_at: Callable[[Any], Callable[..., Array]]
 
 
-def _maximum(options: Float[Array, "options ..."]) -> Sum:
+def _maximum(options: Options) -> Sum:
     largest = _largest(options)
     return Sum(largest, jnp.where(largest == -jnp.inf, 0, largest), jnp.ones_like(largest))
 
 
-def _log_sum_exp(options: Float[Array, "options ..."]) -> Sum:
+def _log_sum_exp(options: Options) -> Sum:
     """With finite derivatives of every order, even where all options are `-inf`."""
     largest = _largest(jax.lax.stop_gradient(options))
     empty = largest == -jnp.inf
     peak = jnp.where(empty, 0, largest)
-    mass = jnp.where(empty, 1, jnp.exp(options - peak).sum(axis=0, keepdims=True))
+    mass = jnp.where(empty, 1, _total(jnp.exp(options - peak)))
     return Sum(largest + jnp.log(mass), peak, mass)
-
-
-def _largest(options: Float[Array, "options ..."]) -> Float[Array, "1 ..."]:
-    return jax.lax.reduce(options, -jnp.inf, lambda a, b: jnp.where(a > b, a, b), (0,))[None]
 
 
 # A marginal is the score of the best tree with a part, less that of the best tree of all.
@@ -85,3 +88,35 @@ LOG = Semiring(
     merge_along=jnp.sum,
     merge_at=lambda entries: entries.add,
 )
+
+
+def blocks(options: int) -> tuple[int, int]:
+    """The number and the size of the fewest equal blocks that hold this many options."""
+    count = math.ceil(options / BLOCK_SIZE)
+    return count, math.ceil(options / count)
+
+
+def _fold(options: Options, neutral: float, combine: Callable[[Array, Array], Array]) -> Cells:
+    """Reduce the first axis, in a form that XLA fuses with the work that makes the options.
+
+    XLA gives a long reduction, or a plain `max` or `sum`, a kernel of its own, for which all the
+    options are first written to memory. Short ones with a spelt-out operation are several times
+    faster. Reading the blocks' results in two parts keeps the two levels from being joined again.
+    """
+    in_blocks = options.reshape(*blocks(len(options)), *options.shape[1:])
+    start = np.array(neutral, options.dtype)
+    results = jax.lax.reduce(in_blocks, start, combine, (1,))
+    return combine(results[0], jax.lax.reduce(results[1:], start, combine, (0,)))[None]
+
+
+def _largest(options: Options) -> Cells:
+    return _fold(options, -jnp.inf, lambda a, b: jax.lax.select((a > b) | (a != a), a, b))
+
+
+@jax.custom_jvp
+def _total(weights: Options) -> Cells:
+    """The sum of weights that are not negative."""
+    return _fold(weights, 0.0, lambda a, b: a + jnp.abs(b))
+
+
+_total.defjvps(lambda tangent, total, weights: tangent.sum(axis=0, keepdims=True))

@@ -20,7 +20,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxparse.decoders._backtracking import backtrack
 from jaxparse.decoders._inputs import IntsLike, ScoresLike, check_count, run_batched
-from jaxparse.decoders._inside_outside import inside, outside
+from jaxparse.decoders._inside_outside import Inside, inside, outside
 from jaxparse.decoders._recurrences import Grammar
 from jaxparse.decoders._scores import AnyScores, Parse, tables, with_tables
 from jaxparse.decoders._semirings import LOG, MAX
@@ -38,7 +38,8 @@ def decode(
     """The best tree and its score.
 
     Under a tie it is one of the best trees. Where no tree is allowed, the heads are all -1 and
-    the score is `-inf`. The score's gradient is 1 on the tree's parts and 0 elsewhere.
+    the score is `-inf`, or NaN if a possible part scores NaN. The score's gradient is 1 on the
+    tree's parts and 0 elsewhere.
 
     >>> arcs = jnp.zeros((4, 4)).at[[2, 0, 2], [1, 2, 3]].set(1.0)
     >>> parse = decode(arcs)
@@ -134,18 +135,28 @@ def sample(
 
 def _decode(scores: AnyScores, lengths: Int[Array, " B"], *, single_root: bool) -> Parse:
     grammar = Grammar(jax.lax.stop_gradient(scores), lengths, single_root)
-    heads = backtrack(grammar, inside(grammar, MAX)).heads
-    return Parse(heads, score_trees(scores, lengths, heads))
+    filled = inside(grammar, MAX)
+    return _scored(scores, lengths, filled, backtrack(grammar, filled).heads)
 
 
 def _top_k(scores: AnyScores, lengths: Int[Array, " B"], *, k: int, single_root: bool) -> Parse:
     grammar = Grammar(jax.lax.stop_gradient(scores), lengths, single_root)
-    heads, exists = ranked_trees(grammar, inside(grammar, MAX), k)
-    score = jax.vmap(score_trees, (None, None, 1), 1)(scores, lengths, heads)
+    filled = inside(grammar, MAX)
+    heads, exists = ranked_trees(grammar, filled, k)
+    _, score = jax.vmap(functools.partial(_scored, scores, lengths, filled), 1, 1)(heads)
     score = jnp.where(exists, score, -jnp.inf)
     # Summing in another order can swap two trees that all but tie.
     order = jnp.arange(len(score))[:, None], jnp.argsort(-score, axis=1)
     return Parse(heads[order], score[order])
+
+
+def _scored(
+    scores: AnyScores, lengths: Int[Array, " B"], filled: Inside, heads: Int[Array, "B N"]
+) -> Parse:
+    """Score the tree afresh, so that its gradient does not pass through the chart."""
+    score = score_trees(scores, lengths, heads)
+    # A model that has diverged should show as NaN, and not as a sentence without a tree.
+    return Parse(heads, jnp.where(jnp.isnan(filled.total), jnp.nan, score))
 
 
 def _log_partition(
@@ -157,7 +168,7 @@ def _log_partition(
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def _log_total(scores: AnyScores, lengths: Int[Array, " B"], single_root: bool) -> Array:
     grammar = Grammar(scores, lengths, single_root)
-    return inside(grammar, LOG).total + grammar.offset
+    return inside(grammar, LOG).total + grammar.tables.offset
 
 
 @_log_total.defjvp
@@ -166,17 +177,17 @@ def _log_total_jvp(
 ) -> tuple[Array, Array]:
     grammar = Grammar(*primals, single_root)
     filled = inside(grammar, LOG)
-    gradients, _ = outside(grammar, filled, LOG)
+    gradients = outside(grammar, filled, LOG).marginals
     slopes = [
         (gradients[name] * tangent).sum(axis=range(1, tangent.ndim))
         for name, tangent in tables(tangents[0]).items()
     ]
-    return filled.total + grammar.offset, functools.reduce(jnp.add, slopes)
+    return filled.total + grammar.tables.offset, functools.reduce(jnp.add, slopes)
 
 
 def _marginals(scores: AnyScores, lengths: Int[Array, " B"], *, single_root: bool) -> AnyScores:
     grammar = Grammar(scores, lengths, single_root)
-    by_table, _ = outside(grammar, inside(grammar, LOG), LOG)
+    by_table = outside(grammar, inside(grammar, LOG), LOG).marginals
     # Rounding can carry a sum of shares just past 1.
     return with_tables(scores, {name: jnp.minimum(table, 1) for name, table in by_table.items()})
 
@@ -185,8 +196,7 @@ def _entropy(
     scores: AnyScores, lengths: Int[Array, " B"], *, single_root: bool
 ) -> Float[Array, " B"]:
     grammar = Grammar(scores, lengths, single_root)
-    _, tree_entropy = outside(grammar, inside(grammar, LOG), LOG)
-    return tree_entropy
+    return outside(grammar, inside(grammar, LOG), LOG).entropy
 
 
 def _sample(
