@@ -9,9 +9,11 @@ import networkx as nx
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 from jaxparse.decoders import Scores, mst
+from jaxparse.decoders._matrix_tree import FORBIDDEN
+from jaxparse.decoders._random_tree import _bypass
 from tests.decoders import oracle
 from tests.decoders.cases import hasty_jit
 
@@ -47,6 +49,12 @@ def nested_cycles(rng):
     """Each word prefers its neighbours, the early ones most: n - 1 contractions, one in another."""
     head, word = np.indices((N, N))
     return 0.1 * normal(rng) - 3 * np.maximum(head, word) * np.abs(head - word)
+
+
+def two_cliques(rng):
+    """Walks linger among the odd or the even words, so where they come out matters."""
+    head, word = np.indices((N, N))
+    return normal(rng) + 3 * ((head - word) % 2 == 0)
 
 
 every_kind = pytest.mark.parametrize(
@@ -100,6 +108,17 @@ def test_top_k_agrees_with_networkx(kind):
     assert all(oracle.is_tree(tree[: length + 1].tolist(), single_root=True) for tree in heads)
 
 
+def test_top_k_neither_skips_nor_repeats_a_tree_under_ties():
+    """Few distinct scores and many sentences, since only rare ties lead the search astray."""
+    n, k = 5, 40
+    arcs = np.random.default_rng(0).integers(0, 3, (200, n + 1, n + 1)).astype(np.float32) / 10
+    trees = np.array(oracle.all_trees(n, projective=False, single_root=True))
+    expected = -np.sort(-arcs[:, trees[:, 1:], range(1, n + 1)].sum(axis=-1))[:, :k]
+    heads, scores = jax.device_get(compiled(mst.top_k, k=k)(arcs))
+    assert_allclose(scores, expected, atol=1e-5)
+    assert {len(np.unique(ranked, axis=0)) for ranked in heads} == {k}
+
+
 def invert(matrix):
     """The determinant and the inverse of an array of decimals, by Gauss-Jordan elimination."""
     size = len(matrix)
@@ -147,16 +166,28 @@ def test_sums_agree_with_a_high_precision_determinant(kind, single_root):
         assert_allclose(marginals[used], expected_marginals, atol=1e-4)
 
 
-@pytest.mark.parametrize("kind", [normal, peaked, sparse, nested_cycles])
+@pytest.mark.parametrize("kind", [normal, peaked, sparse, nested_cycles, two_cliques])
 def test_samples_are_trees_whose_arcs_follow_the_marginals(kind):
-    samples, length = 300, 13
+    samples, length = 20_000, 7
     arcs = make(kind)[0, : length + 1, : length + 1]
     heads = np.asarray(mst.sample(jax.random.key(0), np.stack([arcs] * samples)))
-    assert all(oracle.is_tree(tree, single_root=True) for tree in heads.tolist())
+    assert all(oracle.is_tree(tree, single_root=True) for tree in np.unique(heads, axis=0).tolist())
     _, expected = by_determinant(arcs, single_root=True)
     counts = (heads[:, None, :] == np.arange(length + 1)[None, :, None]).sum(axis=0)
     binomial = stats.binom(samples, expected.clip(0, 1))
     assert np.minimum(binomial.cdf(counts), binomial.sf(counts - 1)).min() > 1e-7
+
+
+def test_the_samplers_walks_agree_with_a_linear_solve():
+    """A slightly wrong hitting probability would need millions of samples to show."""
+    arcs, gone = make(normal)[0], np.arange(5, 25)
+    nothing_bypassed = np.where(np.eye(N), 0, FORBIDDEN).astype(np.float32)
+    landing = np.exp(compiled(_bypass)(nothing_bypassed, arcs.T, gone[0], gone[-1] + 1))
+    step = special.softmax(arcs.astype(np.float64), axis=0)
+    expected = np.eye(N)
+    expected[:, gone] = step[:, gone] @ np.linalg.inv(np.eye(len(gone)) - step[np.ix_(gone, gone)])
+    expected[gone] = 0
+    assert_allclose(landing, expected, atol=1e-5)
 
 
 def test_one_root_costs_no_precision():
