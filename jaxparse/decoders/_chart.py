@@ -7,8 +7,8 @@ both directions.
 
 A recurrence splits a span into a near piece, which starts at the head, and a far piece, which
 stops at the end. For all splits of all spans of one width, the near pieces are a contiguous block.
-To make the far pieces one too, a chart without contexts keeps copies of them with
-the axes `[n - width, context, direction, end, sentence]`.
+To make the far pieces one too, a chart without contexts keeps copies of them with the axes
+`[n - width, context, direction, end, sentence]`.
 
 In both layouts the rows past n stay `-inf`. A split that lies beyond the end finds its far piece
 there, which rules it out.
@@ -39,6 +39,7 @@ class Spans:
     """Some spans and the ways to split them, as arrays that broadcast to `[split, ..., sentence]`.
 
     Attributes:
+        context: The context of the spans' own items.
         sign: 1 for rightward spans and -1 for leftward ones.
         split: The distance from the head to the split.
         middle: The position of the split.
@@ -130,7 +131,7 @@ class AllSpans(Spans):
         return values.reshape(*values.shape[:-1], *self._shape[-2:])
 
     def own(self, values: Array) -> Array:
-        """The spans' own share of values that broadcast to the whole chart."""
+        """The spans' entries in an array that broadcasts to the whole chart, `merged`."""
         corner = [self.width.squeeze(), *[jnp.int32(0)] * 4]
         sizes = (1, *map(min, self._shape[1:], values.shape[1:]))
         return merged(jax.lax.dynamic_slice(values, corner, sizes, allow_negative_indices=False))

@@ -1,7 +1,8 @@
 """Dense and pruned score tables behind one interface, for the projective chart.
 
 The chart names a head's own head by a context: a small integer whose meaning depends on the head
-and on the direction of its item. The root has the one context 0.
+and on the direction of its item. The root has the one context 0. Both classes hold the tables as
+`arrays`, and as `offset` what must be added back to the score of every tree.
 """
 
 import jax
