@@ -141,7 +141,7 @@ def _backward(
     transposed = [w.recurrent.T for w in weights]
     d_totals = _scan_each(_step_back, transposed, (zeros, zeros), given, reverse=True)
     d_weights = [
-        Weights(_outer(x, d_total), _outer(trace.hidden[:-1], d_total[1:]), d_total.sum((0, 1)))
+        Weights(_outer(x, d_total), _outer(_delayed(trace.hidden), d_total), d_total.sum((0, 1)))
         for x, trace, d_total in zip(inputs, traces, d_totals, strict=True)
     ]
     d_inputs = [_times(d_total, w.input.T) for d_total, w in zip(d_totals, weights, strict=True)]
@@ -177,4 +177,10 @@ def _times(
 def _outer(
     left: Float[Array, "time batch a"], right: Float[Array, "time batch b"]
 ) -> Float[Array, "a b"]:
-    return jnp.einsum("tba,tbc->ac", left, right)
+    """The sum of outer products over time and batch."""
+    return left.reshape(-1, left.shape[-1]).T @ right.reshape(-1, right.shape[-1])
+
+
+def _delayed(states: Outputs) -> Outputs:
+    """At each step, the state before it."""
+    return jnp.pad(states[:-1], ((1, 0), (0, 0), (0, 0)))
