@@ -12,11 +12,12 @@ import tyro
 
 from experiments._environment import describe_environment
 from experiments._files import write_atomically
-from experiments.benchmark import _functions, _growth, _memory, _peers, _speed
+from experiments.benchmark import _functions, _growth, _memory, _peers, _speed, _training
 from experiments.benchmark._section import DisagreementError, Report, Settings
 
 SECTIONS: dict[str, Callable[[Settings], Report]] = {
     "speed": _speed.measure,
+    "training": _training.measure,
     "memory": _memory.measure,
     "growth": _growth.measure,
     "functions": _functions.measure,

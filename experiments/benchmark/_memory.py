@@ -16,6 +16,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import jax
 
@@ -36,7 +37,7 @@ def measure(settings: Settings) -> Report:
         return Report(title, table, "Not measured: the method needs a CPU, Linux and glibc.", [])
     workloads = sized(WORKLOADS, settings.trial)
     figures = []
-    for workload, peaks in zip(workloads, in_new_process(workloads), strict=True):
+    for workload, peaks in zip(workloads, of_workloads(workloads), strict=True):
         cells = [figure(peaks[name] / 1e6 if name in peaks else None) for name in _LIBRARIES]
         table.append([workload.operation, workload.size, *cells])
         figures.append({**asdict(workload), "peak_bytes": peaks})
@@ -53,11 +54,16 @@ def can_measure() -> bool:
     return on_cpu and platform.libc_ver()[0] == "glibc" and os.access(_RESET_PEAK, os.W_OK)
 
 
-def in_new_process(workloads: list[Workload]) -> list[dict[str, int]]:
+def of_workloads(workloads: list[Workload]) -> list[dict[str, int]]:
     """For each workload, the peak bytes of every library that can do it."""
+    return in_new_process(__name__, [asdict(workload) for workload in workloads])
+
+
+def in_new_process(module: str, request: Any) -> Any:
+    """Run a module that reads a request as JSON, calls `peak_bytes` and prints JSON."""
     finished = subprocess.run(
-        [sys.executable, "-m", __name__],
-        input=json.dumps([asdict(workload) for workload in workloads]),
+        [sys.executable, "-m", module],
+        input=json.dumps(request),
         env=os.environ | _RETURN_FREED_MEMORY,
         stdout=subprocess.PIPE,
         text=True,

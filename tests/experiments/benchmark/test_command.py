@@ -88,9 +88,10 @@ def test_an_unusable_folder_is_refused_before_measuring(run, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_trial_of_the_decoder_sections(tmp_path):
-    sections = ["speed", "memory", "growth", "functions"]
-    command = ["-m", "experiments.benchmark", "--trial", "--rounds", "1", "--only", *sections]
+def test_a_trial_of_every_section(tmp_path):
+    command = ["-m", "experiments.benchmark", "--trial", "--rounds", "1"]
     root = Path(__file__).parents[3]
     subprocess.run([sys.executable, *command, "--out", tmp_path], cwd=root, check=True)
-    assert list(read_record(tmp_path)["sections"]) == sections
+    sections = read_record(tmp_path)["sections"]
+    assert list(sections) == list(_command.SECTIONS)
+    assert {"lstm2-fo", "lstm2-so"} <= {row["step"] for row in sections["training"]}

@@ -40,5 +40,5 @@ def test_peak_memory_sees_a_passing_allocation_and_forgets_earlier_ones():
 @pytest.mark.slow
 def test_peak_memory_covers_the_chart_of_a_decoder():
     workload = Workload("first-order", "decode", 64, 40)
-    [peaks] = _memory.in_new_process([workload])
+    [peaks] = _memory.of_workloads([workload])
     assert peaks[OURS] > workload.tables()["arcs"].nbytes
