@@ -79,6 +79,8 @@ def plan_runs(
     sampling: Sampling,
 ) -> list[Run]:
     """List one treebank's runs, with all the recipes of a sample together."""
+    for column in {recipe.tags for recipe in recipes if recipe.inputs == "tags"}:
+        _require_test_tags(dataset, column)
     runs: list[Run] = []
     for size in dict.fromkeys(sizes):
         for sample in range(1 if size == 1 else samples):
@@ -98,3 +100,15 @@ def plan_runs(
                     f"of {dataset.fingerprint.treebank} in sample {sample}"
                 )
     return runs
+
+
+def _require_test_tags(dataset: Dataset, column: str) -> None:
+    """Training checks its own data, but the test set is first parsed when it is over."""
+    blank_is_a_tag = any("_" in getattr(sentence, column) for sentence in dataset.train)
+    for sentence in dataset.test:
+        tags = set(getattr(sentence, column))
+        if tags == {"_"} or ("_" in tags and not blank_is_a_tag):
+            raise JaxparseError(
+                f"{sentence.location}: {column.upper()} is '_', but the recipes read it. "
+                "Tag the file first, or use --set inputs=words"
+            )

@@ -15,10 +15,6 @@ def length(example: Any) -> int:
     return len(jax.tree.leaves(example)[0]) - 1
 
 
-def power_of_two(at_least: int) -> int:
-    return 1 << max(at_least - 1, 0).bit_length()
-
-
 def stack(examples: Sequence[Any], rows: int, width: int) -> Any:
     """One batch of `rows` sentences of `width` tokens, filled up with zeros."""
 

@@ -66,6 +66,8 @@ def save(directory: Path, system: System, params: Params) -> None:
         # NumPy arrays carry no sharding, so they restore on any number and kind of devices.
         with ocp.PyTreeCheckpointer() as checkpointer:
             checkpointer.save(folder.resolve(), jax.device_get(params))
+        # Orbax only looks for this file, and writes the absolute path in it, which is private.
+        (folder / "commit_success.txt").write_bytes(b"")
         manifest = Manifest(
             format_version=FORMAT_VERSION,
             recipe=system.recipe,
@@ -73,7 +75,10 @@ def save(directory: Path, system: System, params: Params) -> None:
             checksums=_checksums(folder),
             vocabularies={name: dict(counts) for name, counts in system.vocabularies.items()},
         )
-        partial.write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+        with partial.open("w", encoding="utf-8") as file:
+            file.write(manifest.model_dump_json(indent=1))
+            file.flush()
+            os.fsync(file.fileno())
         partial.replace(directory / MANIFEST)
     except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
         shutil.rmtree(folder, ignore_errors=True)

@@ -1,9 +1,8 @@
 """JAX's persistent compilation cache, which only entry points switch on."""
 
 import os
-from pathlib import Path
 
-import platformdirs
+from jaxparse.treebank._download import cache_directory
 
 
 def enable_compilation_cache() -> None:
@@ -16,8 +15,7 @@ def enable_compilation_cache() -> None:
 
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
-    root = os.environ.get("JAXPARSE_CACHE") or platformdirs.user_cache_dir("jaxparse")
-    folder = Path(root, "compiled")
+    folder = cache_directory() / "compiled"
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import jax
 
-from jaxparse._batching import fill_buckets, length, power_of_two, stack
+from jaxparse._batching import fill_buckets, length, stack
 from jaxparse._systems import Params, System
 from jaxparse.treebank import MAX_WORDS, Sentence
 
@@ -27,11 +27,12 @@ class Predictor:
         system, parsed = self.system, list(sentences)
         examples = system.inputs(sentences)
         buckets = fill_buckets(map(length, examples), WIDTHS + system.breaks)
+        batch_sizes = {width: self._rows(width) for width in buckets}
 
         # All batches are dispatched before any is fetched, so that the device never waits.
         pending = []
         for width, members in buckets.items():
-            rows = self._rows(width)
+            rows = batch_sizes[width]
             for start in range(0, len(members), rows):
                 chunk = members[start : start + rows]
                 batch = stack([examples[index] for index in chunk], rows, width)
@@ -45,5 +46,6 @@ class Predictor:
         return parsed
 
     def _rows(self, width: int) -> int:
-        affordable = min(TOKENS // width, CELLS // self.system.cost(width))
-        return max(1, power_of_two(affordable + 1) // 2)
+        """The largest power of two within the budgets, since that suits vector units."""
+        affordable = max(1, min(TOKENS // width, CELLS // self.system.cost(width)))
+        return 1 << (affordable.bit_length() - 1)

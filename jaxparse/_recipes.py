@@ -123,8 +123,10 @@ class Recipe(Section):
         settings = [settings] if isinstance(settings, str) else settings
         changes = settings if isinstance(settings, Mapping) else dict(map(_split, settings))
         fields = self.model_dump()
-        for key, value in _flatten(changes).items():
-            _assign(fields, key, value)
+        flat = _flatten(changes)
+        # The kind of encoder decides which other keys exist.
+        for key in sorted(flat, key=lambda key: key not in ("encoder", "encoder.kind")):
+            _assign(fields, key, flat[key])
         try:
             return self.model_validate(fields)
         except pydantic.ValidationError as error:
@@ -162,11 +164,11 @@ _ORDERS: dict[str, dict[str, Any]] = {
 }
 
 
-def _split(setting: str) -> tuple[str, str | None]:
+def _split(setting: str) -> tuple[str, str]:
     key, equals, value = (piece.strip() for piece in setting.partition("="))
     if not equals:
         raise RecipeError(f"expected KEY=VALUE, got {setting!r}")
-    return key, None if value.lower() in ("none", "null") else value
+    return key, value
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -189,6 +191,8 @@ def _assign(fields: dict[str, Any], key: str, value: Any) -> None:
         similar = [name for name in known if name.endswith(f".{key}")]
         hint = f"did you mean {similar[0]}?" if similar else f"this recipe has {', '.join(known)}"
         raise RecipeError(f"unknown setting {key!r}; {hint}")
+    if isinstance(value, str) and value.lower() in ("none", "null"):  # TOML has no null.
+        value = None
     section, _, name = key.rpartition(".")
     (fields[section] if section else fields)[name] = value
 

@@ -9,6 +9,8 @@ import jaxparse
 from tests.support import sample, tiny
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
+# The tolerances assume float32 products, which accelerators do not default to.
+jax.config.update("jax_default_matmul_precision", "highest")
 
 
 @pytest.fixture(autouse=True)

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -42,7 +43,13 @@ def test_the_manifest_holds_the_versions_and_the_whole_recipe(trained):
     assert manifest["recipe"] == trained.parser.recipe.model_dump(mode="json")
 
 
+def test_no_file_names_the_folder_that_it_was_saved_in(trained):
+    files = [path for path in trained.folder.rglob("*") if path.is_file()]
+    assert not any(bytes(trained.folder) in path.read_bytes() for path in files)
+
+
 @pytest.mark.slow
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="compares with a run on CPU devices")
 def test_it_loads_on_another_number_of_devices(trained):
     command = [sys.executable, "-m", "jaxparse", "parse", trained.folder, sample_path("test")]
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}
@@ -104,3 +111,12 @@ def test_a_failed_save_leaves_the_old_model(folder):
         _checkpoint.save(folder, system, jax.tree.map(lambda array: array + 1, params))
     assert_same_weights(_checkpoint.load(folder)[1], params)
     assert len(list(folder.glob("weights-*"))) == 1
+
+
+@pytest.mark.parametrize("encoder", ["lstm", "sparse"])
+def test_stored_format_1_checkpoints_give_their_stored_parses(encoder):
+    """These were trained on the bundled sample. Every release must read them as they are."""
+    stored = Path(__file__).with_name("checkpoints")
+    expected = json.loads((stored / f"format-1-{encoder}.json").read_text())
+    parsed = Parser.load(stored / f"format-1-{encoder}").parse(sample("dev"))
+    assert [[list(s.heads), list(s.labels)] for s in parsed] == expected

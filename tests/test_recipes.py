@@ -52,3 +52,9 @@ def test_a_bad_setting_is_named(setting, message):
 def test_an_unknown_name_lists_the_known_ones():
     with pytest.raises(JaxparseError, match=r"'lstm3-fo'.*lstm1-fo.*sparse-to"):
         Recipe.named("lstm3-fo")
+
+
+def test_none_can_be_spelled_out_and_the_kind_can_come_last():
+    settings = {"encoder": {"hash_bits": 9, "kind": "sparse"}, "training.max_length": "none"}
+    recipe = Recipe.named("lstm2-fo").override(settings)
+    assert (recipe.encoder.hash_bits, recipe.training.max_length) == (9, None)

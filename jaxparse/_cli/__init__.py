@@ -43,6 +43,11 @@ def run(arguments: Sequence[str]) -> int:
     except (JaxparseError, TreebankError, OSError) as error:
         _say(f"error: {error}")
         return 1
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        _say("error: out of memory; lower training.batch_size or decoder.exact_up_to")
+        return 1
     except KeyboardInterrupt:
         _say("interrupted")
         return INTERRUPTED

@@ -49,6 +49,10 @@ class Tokens(NamedTuple):
 class PartScorer(Protocol):
     """Encoded sentences, as a pytree that can score any of their parts."""
 
+    @property
+    def values_per_part(self) -> int:
+        """About how many intermediate values it takes to score one part."""
+
     def score(self, table: str, positions: Positions) -> Float[Array, " batch *parts"]:
         """The scores of parts of the kind that `table` holds."""
 

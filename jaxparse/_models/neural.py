@@ -47,6 +47,10 @@ class NeuralScorer:
     label_kernel: Float[Array, "hidden labels"]
     label_bias: Float[Array, " labels"]
 
+    @property
+    def values_per_part(self) -> int:
+        return len(self.tables["arcs"].output)
+
     def score(self, table: str, positions: Positions) -> Float[Array, " batch *parts"]:
         return self.tables[table](positions)
 

@@ -27,6 +27,10 @@ class SparseScorer:
     tags: int = struct.field(pytree_node=False)
     labels: int = struct.field(pytree_node=False)
 
+    @property
+    def values_per_part(self) -> int:
+        return 2 * (len(templates.ARCS) + self.tags)
+
     def score(self, table: str, positions: Positions) -> Float[Array, " batch *parts"]:
         where = {LETTERS[role]: position for role, position in positions.items()}
         if table == "arcs":

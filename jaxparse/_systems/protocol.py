@@ -38,7 +38,10 @@ class System(Protocol):
         """Lengths past which the method changes, so that no bucket may span one."""
 
     def cost(self, width: int) -> int:
-        """The memory that a sentence padded to this length needs, in cells of a score table."""
+        """The memory that a sentence padded to this length needs, in cells of a score table.
+
+        Raises `JaxparseError` if that is too much to attempt.
+        """
 
     def training_set(self, sentences: Sequence[Sentence]) -> TrainingSet:
         """Examples for `loss`, from annotated sentences."""

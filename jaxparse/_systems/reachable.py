@@ -6,13 +6,14 @@ from types import ModuleType
 import numpy as np
 from jaxtyping import Float, Int32
 
-from jaxparse._batching import power_of_two
+from jaxparse._batching import fill_buckets
 from jaxparse.decoders import eisner
-from jaxparse.treebank import is_projective
+from jaxparse.treebank import MAX_WORDS, is_projective
 
 Heads = Int32[np.ndarray, " N"]
 
 ROWS = 8
+WIDTHS = (64, 256, MAX_WORDS)
 
 
 def is_reachable(heads: Heads, decoder: ModuleType) -> bool:
@@ -22,16 +23,18 @@ def is_reachable(heads: Heads, decoder: ModuleType) -> bool:
 
 def nearest_reachable(trees: Sequence[Heads], decoder: ModuleType) -> list[Heads]:
     """For each tree, the decoder's tree that shares the most arcs with it."""
-    size = 1 + max(64, power_of_two(max(map(len, trees), default=1) - 1))
-    nearest = []
-    for start in range(0, len(trees), ROWS):
-        chunk = trees[start : start + ROWS]
-        arcs, lengths = np.zeros((ROWS, size, size), np.float32), np.zeros(ROWS, np.int32)
-        for row, heads in enumerate(chunk):
-            arcs[row, : len(heads), : len(heads)] = _closeness(heads)
-            lengths[row] = len(heads) - 1
-        found = np.asarray(decoder.decode(arcs, lengths).heads)
-        nearest += [found[row, : len(heads)] for row, heads in enumerate(chunk)]
+    nearest = list(trees)
+    for width, members in fill_buckets((len(heads) - 1 for heads in trees), WIDTHS).items():
+        for start in range(0, len(members), ROWS):
+            chunk = members[start : start + ROWS]
+            arcs = np.zeros((ROWS, width + 1, width + 1), np.float32)
+            lengths = np.zeros(ROWS, np.int32)
+            for row, heads in enumerate(trees[index] for index in chunk):
+                arcs[row, : len(heads), : len(heads)] = _closeness(heads)
+                lengths[row] = len(heads) - 1
+            found = np.asarray(decoder.decode(arcs, lengths).heads)
+            for row, index in enumerate(chunk):
+                nearest[index] = found[row, : lengths[row] + 1]
     return nearest
 
 

@@ -9,13 +9,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxparse import decoders
+from jaxparse._errors import JaxparseError
 from jaxparse._models.interface import ROLES, PartScorer, Positions, at
 from jaxparse._recipes import DecoderConfig
 from jaxparse.decoders import PrunedScores, Scores
 from jaxparse.decoders._parts import tree_parts
 
-# A scorer may hold some hundred values per part, so larger tables are filled piece by piece.
-PARTS_AT_ONCE = 2**18
+# A table whose scoring would hold more values than this is filled piece by piece.
+VALUES_AT_ONCE = 2**25
+# One sentence's table and charts take several gigabytes at this size.
+MOST_CELLS = 2**27
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,16 @@ class Search:
     def cost(self, width: int) -> int:
         if self.is_pruned(width):
             slots = 2 if "grand_siblings" in self.tables else 1
-            return width**2 * self.config.candidates**slots
-        return width ** max(len(ROLES[table]) for table in self.tables)
+            cells, setting = width**2 * self.config.candidates**slots, "decoder.candidates"
+        else:
+            axes = max(len(ROLES[table]) for table in self.tables)
+            cells, setting = width**axes, "decoder.exact_up_to"
+        if cells > MOST_CELLS:
+            raise JaxparseError(
+                f"a sentence padded to {width} words would need a score table of {cells:,} cells, "
+                f"and the limit is {MOST_CELLS:,}; lower {setting}"
+            )
+        return cells
 
     def scores(
         self,
@@ -109,7 +120,7 @@ def _pruned_positions(table: str, candidates: Int[Array, "batch N K"]) -> Positi
 
 def _fill(scorer: PartScorer, table: str, positions: Positions) -> Float[Array, " batch *parts"]:
     shape = jnp.broadcast_shapes(*(position.shape for position in positions.values()))
-    if math.prod(shape) <= PARTS_AT_ONCE:
+    if math.prod(shape) * scorer.values_per_part <= VALUES_AT_ONCE:
         return scorer.score(table, positions)
 
     # Recomputed in the backward pass, or a gradient would keep every piece's intermediates.

@@ -3,9 +3,10 @@
 import math
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import conllu
 import jax
@@ -16,7 +17,7 @@ from jaxparse._errors import JaxparseError
 from jaxparse._parser import Parser, as_sentence
 from jaxparse._prediction import Predictor
 from jaxparse._recipes import Recipe
-from jaxparse._systems import new_system
+from jaxparse._systems import Params, new_system
 from jaxparse._training.progress import Progress
 from jaxparse._training.schedule import Schedule
 from jaxparse._training.step import Trainer
@@ -32,6 +33,11 @@ class TrainingResult:
     summary: Summary
 
 
+class Best(NamedTuple):
+    epoch: Epoch
+    params: Params
+
+
 def train(
     recipe: Recipe | str,
     train: Iterable[Sentence | conllu.TokenList],
@@ -42,14 +48,14 @@ def train(
     progress: bool = True,
     on_epoch: Callable[[Epoch], None] | None = None,
 ) -> TrainingResult:
-    """Train a parser. On one machine, the same arguments give the same weights.
+    """Train a parser. On one CPU, the same arguments give the same weights.
 
     Args:
         recipe: A recipe, or the name of one.
         train: Sentences with labelled trees.
         dev: Sentences that choose the epoch to keep, by UAS and then LAS. Without any, the last
             epoch is kept.
-        out: A folder for the checkpoint.
+        out: A folder for the checkpoint. If training is cut short, it gets the best epoch so far.
         overwrite: Whether a checkpoint that is already in `out` may be replaced.
         progress: Whether to report on standard error.
         on_epoch: Called after each epoch with its figures.
@@ -65,13 +71,41 @@ def train(
 
     examples, projectivized = system.training_set(sentences)
     words, too_long = sum(map(len, sentences)), len(given) - len(sentences)
-    schedule = Schedule(examples, config, system.breaks)
-    trainer, predictor = Trainer(system), Predictor(system)
+    schedule, predictor = Schedule(system, examples), Predictor(system)
     report = Progress(recipe, enabled=progress)
     report.data(len(sentences), words, too_long, projectivized)
 
-    state = trainer.start()
     epochs: list[Epoch] = []
+    best: Best | None = None
+    try:
+        for epoch, params in _epochs(predictor, schedule, held_out, words, report):
+            if best is None or epoch.improves_on(best.epoch):
+                # A copy, because the next step overwrites the weights.
+                best = Best(epoch, jax.tree.map(jnp.copy, params))
+            epochs.append(epoch)
+            report.epoch(epoch, is_best=epoch is best.epoch)
+            if on_epoch is not None:
+                on_epoch(epoch)
+    finally:
+        # Also after Ctrl-C or a diverging loss, which should not cost the epochs before.
+        if out is not None and best is not None:
+            _checkpoint.save(Path(out), system, best.params)
+            if len(epochs) < config.epochs:
+                report.stopped_early(best.epoch, out)
+
+    assert best is not None  # A recipe has at least one epoch.
+    summary = Summary(
+        len(sentences), words, too_long, projectivized, best.epoch.epoch, tuple(epochs)
+    )
+    return TrainingResult(Parser(predictor, best.params), summary)
+
+
+def _epochs(
+    predictor: Predictor, schedule: Schedule, dev: list[Sentence], words: int, report: Progress
+) -> Iterator[tuple[Epoch, Params]]:
+    """Each epoch's figures and weights. The weights last until the next epoch starts."""
+    config, trainer = predictor.system.recipe.training, Trainer(predictor.system)
+    state = trainer.start()
     for number in range(1, config.epochs + 1):
         started, losses = time.perf_counter(), []
         for batch in report.bar(schedule.batches(number), len(schedule), number):
@@ -84,25 +118,11 @@ def train(
                 f"the loss is {loss_per_word} in epoch {number}; lower training.learning_rate"
             )
 
-        uas = las = None
-        if held_out:
-            parsed = predictor(state.prediction_params, held_out)
-            scores = evaluation.score(held_out, parsed, punctuation=config.punctuation)
+        params, uas, las = state.prediction_params, None, None
+        if dev:
+            scores = evaluation.score(dev, predictor(params, dev), punctuation=config.punctuation)
             uas, las = scores.uas, scores.las
-        epoch = Epoch(number, loss_per_word, seconds, uas, las)
-        is_best = all(epoch.improves_on(earlier) for earlier in epochs)
-        if is_best:
-            # A copy, because the next step overwrites the state.
-            best_epoch, best = number, jax.tree.map(jnp.copy, state.prediction_params)
-        epochs.append(epoch)
-        report.epoch(epoch, is_best=is_best)
-        if on_epoch is not None:
-            on_epoch(epoch)
-
-    if out is not None:
-        _checkpoint.save(Path(out), system, best)
-    summary = Summary(len(sentences), words, too_long, projectivized, best_epoch, tuple(epochs))
-    return TrainingResult(Parser(predictor, best), summary)
+        yield Epoch(number, loss_per_word, seconds, uas, las), params
 
 
 def _trees(given: Iterable[Sentence | conllu.TokenList]) -> list[Sentence]:

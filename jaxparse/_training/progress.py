@@ -40,6 +40,9 @@ class Progress:
             line += "  best" if is_best else ""
         self._say(line)
 
+    def stopped_early(self, best: Epoch, out: object) -> None:
+        self._say(f"  training stopped early; epoch {best.epoch} is saved in {out}")
+
     def _title(self, epoch: int) -> str:
         total = str(self.recipe.training.epochs)
         return f"  epoch {epoch:{len(total)}}/{total}"

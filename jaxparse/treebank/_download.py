@@ -57,7 +57,7 @@ def download_treebank(
         )
     base_url = base_url or os.environ.get("JAXPARSE_UD_URL") or _BASE_URL
     address = f"{base_url.rstrip('/')}/{pinned.repository}/{TAGS[release]}"
-    folder = _cache_directory(cache) / "ud" / release / pinned.repository
+    folder = cache_directory(cache) / "ud" / release / pinned.repository
     prefix = pinned.name_in_2_0 if release == "2.0" else name
     file_names = [f"{prefix}-ud-{split}.conllu" for split in SPLITS]
     files = [
@@ -76,7 +76,7 @@ def download_treebank(
     return Treebank(name, *((file.path,) for file in files))
 
 
-def _cache_directory(cache: str | os.PathLike[str] | None) -> Path:
+def cache_directory(cache: str | os.PathLike[str] | None = None) -> Path:
     import platformdirs
 
     chosen = cache or os.environ.get("JAXPARSE_CACHE") or platformdirs.user_cache_dir("jaxparse")

@@ -206,6 +206,14 @@ def test_mistakes_are_refused_before_any_training(run_grid, trainer, data, out, 
     assert not out.exists()
 
 
+def test_an_untagged_test_set_is_refused_before_any_training(run_grid, trainer, data):
+    path = data / "test.conllu"
+    path.write_text(path.read_text().replace("PROPN", "_"))
+    assert "test.conllu:1: UPOS is '_'" in run_grid("--data", data).stderr
+    assert trainer.calls == []
+    assert run_grid("--data", data, "--set inputs=words").status == 0
+
+
 def test_out_must_be_a_folder(run_grid, trainer, data, out):
     out.write_text("mine")
     assert "is not a folder" in run_grid("--data", data).stderr

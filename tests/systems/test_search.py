@@ -1,6 +1,5 @@
 """The tables that a search fills, and the losses over them, against enumeration."""
 
-import itertools
 from typing import NamedTuple
 
 import jax
@@ -9,13 +8,14 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
+from jaxparse import JaxparseError
 from jaxparse._models.interface import ROLES
 from jaxparse._recipes import DecoderConfig
 from jaxparse._systems import losses, search
 from jaxparse._systems.reachable import is_reachable, nearest_reachable
 from jaxparse._systems.search import Search
 from jaxparse.decoders import PrunedScores, Scores, eisner, mst, tree_score
-from jaxparse.treebank import is_projective
+from tests.decoders import oracle
 
 SIZE, LENGTHS = 5, np.array([4, 3, 0])
 GOLD = np.array([[-1, 2, 0, 4, 2], [-1, 0, 1, 1, -1], [-1, -1, -1, -1, -1]])
@@ -30,6 +30,7 @@ CONFIGS = {
 
 class TableScorer(NamedTuple):
     tables: dict
+    values_per_part = 1
 
     def score(self, table, positions):
         look_up = jax.vmap(lambda values, where: values[tuple(where)])
@@ -43,33 +44,14 @@ def random_scorer(tables):
 
 
 def all_trees(words, decoder):
-    def reaches_root(heads, word):
-        for _ in heads:
-            word = heads[word - 1] if word else 0
-        return word == 0
-
-    return [
-        heads
-        for heads in itertools.product(range(words + 1), repeat=words)
-        if heads.count(0) == min(words, 1)
-        and all(reaches_root(heads, word) for word in range(1, words + 1))
-        and (decoder is mst or is_projective(heads))
-    ]
+    """Without the root's entry."""
+    trees = oracle.all_trees(int(words), projective=decoder is eisner, single_root=True)
+    return [heads[1:] for heads in trees]
 
 
 def plain_score(scorer, row, heads):
-    total = 0.0
-    for d, h in enumerate(heads, 1):
-        between = [s for s in range(min(h, d) + 1, max(h, d)) if heads[s - 1] == h]
-        part = {
-            "grandparent": heads[h - 1] if h else 0,
-            "head": h,
-            "sibling": min(between, key=lambda s: abs(s - d), default=h),
-            "dependent": d,
-        }
-        for name, table in scorer.tables.items():
-            total += np.asarray(table)[row, *(part[role] for role in ROLES[name])]
-    return total
+    tables = {name: np.asarray(table)[row] for name, table in scorer.tables.items()}
+    return oracle.score(tables, (-1, *map(int, heads)))
 
 
 @pytest.mark.parametrize("loss", ["margin", "crf"])
@@ -115,11 +97,20 @@ def test_pruning_keeps_the_gold_tree_however_badly_it_scores():
 
 @pytest.mark.parametrize("pieces", [1, 10**6])
 def test_dense_tables_are_the_same_whole_or_piece_by_piece(monkeypatch, pieces):
-    monkeypatch.setattr(search, "PARTS_AT_ONCE", pieces)
+    monkeypatch.setattr(search, "VALUES_AT_ONCE", pieces)
     method = Search(CONFIGS["dense"])
     scorer = random_scorer(method.tables)
     scores = method.scores(scorer, LENGTHS, jnp.zeros((len(LENGTHS), SIZE, SIZE)))
     jax.tree.map(np.testing.assert_array_equal, scores, Scores(**scorer.tables))
+
+
+@pytest.mark.parametrize(
+    ("setting", "value"), [("exact_up_to", 1024), ("candidates", 100)], ids=["dense", "pruned"]
+)
+def test_a_table_too_large_for_memory_is_refused(setting, value):
+    assert Search(DecoderConfig(parts=EVERY_PART)).cost(1024) == 1024**2 * 10**2
+    with pytest.raises(JaxparseError, match=f"1024 words.*lower decoder.{setting}"):
+        Search(DecoderConfig(parts=EVERY_PART, **{setting: value})).cost(1024)
 
 
 def test_label_losses():

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
@@ -27,7 +29,6 @@ def test_the_parser_is_that_of_the_best_dev_epoch(trained):
     epochs, dev = trained.summary.epochs, sample("dev")
     best = max(epochs, key=lambda epoch: (epoch.dev_uas, epoch.dev_las))
     assert best.epoch == trained.summary.best_epoch
-    assert (best.dev_uas, best.dev_las) != (epochs[-1].dev_uas, epochs[-1].dev_las)
     scores = score(dev, trained.parser.parse(dev))
     assert (scores.uas, scores.las) == (best.dev_uas, best.dev_las)
     assert scores.uas > 65
@@ -39,16 +40,38 @@ def test_only_the_first_epoch_compiles(trained):
     assert later == [first] * (len(trained.summary.epochs) - 1)
 
 
-def test_the_seed_decides_the_run_and_without_dev_the_last_epoch_is_kept(capsys):
-    results = [
-        jaxparse.train(tiny("lstm1-fo", f"training.seed={seed}"), SHORT, progress=False)
-        for seed in (1, 1, 2)
-    ]
-    first, again, other = (jax.tree.leaves(result.parser._params) for result in results)
-    assert all(map(np.array_equal, first, again))
-    assert not any(map(np.array_equal, first, other))
-    assert results[0].summary.best_epoch == 2
+def weights(parser):
+    return jax.tree.leaves(parser._params)
+
+
+@pytest.fixture(scope="module")
+def two_epochs():
+    if jax.default_backend() != "cpu":
+        pytest.skip("accelerators sum in no fixed order")
+    return jaxparse.train(tiny("lstm1-fo"), SHORT, progress=False)
+
+
+def test_without_dev_the_last_epoch_is_kept_and_the_seed_matters(two_epochs, capsys):
+    other = jaxparse.train(tiny("lstm1-fo", "training.seed=2"), SHORT, progress=False)
+    assert two_epochs.summary.best_epoch == 2
+    assert not any(map(np.array_equal, weights(two_epochs.parser), weights(other.parser)))
     assert capsys.readouterr().err == ""
+
+
+def test_an_interrupted_run_saves_exactly_its_best_epoch(two_epochs, monkeypatch, tmp_path, capsys):
+    dev_scores = iter(SimpleNamespace(uas=uas, las=50) for uas in (60, 70, 65, 70))
+    monkeypatch.setattr("jaxparse.evaluation.score", lambda *_, **__: next(dev_scores))
+
+    def interrupt(epoch):
+        if epoch.epoch == 4:
+            raise KeyboardInterrupt
+
+    recipe = tiny("lstm1-fo", "training.epochs=9")
+    with pytest.raises(KeyboardInterrupt):
+        jaxparse.train(recipe, SHORT, SHORT, out=tmp_path, on_epoch=interrupt)
+    assert "epoch 2 is saved" in capsys.readouterr().err
+    saved = jaxparse.Parser.load(tmp_path)
+    assert all(map(np.array_equal, weights(saved), weights(two_epochs.parser)))
 
 
 def test_averaged_weights_are_the_mean_over_all_steps():

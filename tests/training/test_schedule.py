@@ -1,14 +1,18 @@
+from types import SimpleNamespace
+
 import numpy as np
+import pytest
 
 from jaxparse._recipes import TrainingConfig
-from jaxparse._training.schedule import Schedule
+from jaxparse._training.schedule import CELLS, Schedule
 
 LENGTHS = np.random.default_rng(0).integers(1, 40, 95)
 EXAMPLES = [np.full(length + 1, number) for number, length in enumerate(LENGTHS, 1)]
 
 
-def plan(epoch, breaks=(), **settings):
-    schedule = Schedule(EXAMPLES, TrainingConfig(**settings), breaks)
+def plan(epoch, breaks=(), cost=lambda width: width, **settings):
+    recipe = SimpleNamespace(training=TrainingConfig(**settings))
+    schedule = Schedule(SimpleNamespace(recipe=recipe, breaks=breaks, cost=cost), EXAMPLES)
     batches = list(schedule.batches(epoch))
     assert len(batches) == len(schedule)
     return batches
@@ -36,3 +40,9 @@ def test_no_bucket_spans_a_break():
     for batch in plan(1, breaks=(17, 64), buckets=1):
         lengths = np.count_nonzero(batch[batch[:, 0] > 0], axis=1) - 1
         assert ((lengths > 17) == (batch.shape[1] - 1 > 17)).all()
+
+
+@pytest.mark.parametrize(("cells", "rows"), [(CELLS // 3, 3), (2 * CELLS, 1)])
+def test_costly_sentences_get_smaller_batches(cells, rows):
+    batches = plan(1, breaks=(30,), buckets=1, cost=lambda width: cells if width > 30 else 1)
+    assert {batch.shape for batch in batches} == {(10, 31), (rows, LENGTHS.max() + 1)}
