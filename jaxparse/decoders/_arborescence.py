@@ -120,7 +120,9 @@ def contract(arcs: Float[Array, "N N"], single_root: bool) -> Groups:
         head=jnp.int32(0),
         start=jnp.int32(0),
     )
-    path, (head, partial) = jax.lax.scan(advance, empty, jnp.arange(never, dtype=jnp.int32))
+    choices: tuple[Array, Array]
+    path, choices = jax.lax.scan(advance, empty, jnp.arange(never, dtype=jnp.int32))
+    head, partial = choices
     return Groups(path.incoming, head, partial, path.first_step, path.joined_at)
 
 
