@@ -113,10 +113,8 @@ def _epochs(
             losses.append(loss)
         loss_per_word = sum(map(float, jax.device_get(losses))) / words
         seconds = time.perf_counter() - started
-        if not math.isfinite(loss_per_word):
-            raise JaxparseError(
-                f"the loss is {loss_per_word} in epoch {number}; lower training.learning_rate"
-            )
+        if not (math.isfinite(loss_per_word) and trainer.is_finite(state)):
+            raise JaxparseError(f"epoch {number} diverged; lower training.learning_rate")
 
         params, uas, las = state.prediction_params, None, None
         if dev:

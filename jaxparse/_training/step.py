@@ -70,6 +70,7 @@ class Trainer:
             compiler_options={"xla_backend_optimization_level": 0},
         )
         self.step = jax.jit(functools.partial(train_step, system), donate_argnums=0)
+        self.is_finite = jax.jit(lambda state: jnp.isfinite(optax.tree.sum(state.params)))
 
 
 def _optimizer(config: TrainingConfig) -> optax.GradientTransformation:
