@@ -17,6 +17,8 @@ Result = TypeVar("Result")
 ScoresLike = AnyScores | ArrayLike
 """A bare array stands for `Scores(arcs)`."""
 
+SameScores = TypeVar("SameScores", bound=ScoresLike)
+
 IntsLike = ArrayLike | Sequence[Any]
 
 
@@ -86,6 +88,11 @@ def check_scores(scores: ScoresLike) -> AnyScores:
     for name, table in given.items():
         _check_shape(name, table, shape + extra_axes.get(name, ()), scores=shape)
     return with_tables(scores, given)
+
+
+def in_form_of(given: SameScores, result: AnyScores) -> SameScores:
+    """Undo the wrapping of `check_scores`: a bare array of arcs gets a bare array back."""
+    return result if isinstance(given, AnyScores) else result.arcs  # type: ignore[return-value]
 
 
 def check_lengths(lengths: IntsLike | None, scores: AnyScores) -> Int[Array, "*batch"]:

@@ -1,7 +1,6 @@
 """Scoring a given tree, and restricting scores to the trees that fit known heads."""
 
 import dataclasses
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxparse.decoders._inputs import (
     IntsLike,
+    SameScores,
     ScoresLike,
     check_heads,
     check_scores,
@@ -16,9 +16,7 @@ from jaxparse.decoders._inputs import (
     word_mask,
 )
 from jaxparse.decoders._parts import tree_parts
-from jaxparse.decoders._scores import TABLES, AnyScores, PrunedScores, tables
-
-SameScores = TypeVar("SameScores", bound=ScoresLike)
+from jaxparse.decoders._scores import TABLES, AnyScores, Parse, PrunedScores, tables
 
 
 def tree_score(
@@ -91,3 +89,9 @@ def _forbid_other_heads(
     else:
         heads, known = candidates, known[..., :, None]
     return jnp.where((known < 0) | (heads == known), arcs, -jnp.inf)
+
+
+def best_first(parses: Parse) -> Parse:
+    """Sort each sentence's k trees: rescoring sums in another order, which can swap near ties."""
+    order = jnp.arange(len(parses.score))[:, None], jnp.argsort(-parses.score, axis=1)
+    return Parse(parses.heads[order], parses.score[order])

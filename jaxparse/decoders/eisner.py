@@ -12,24 +12,28 @@ of its score.
 """
 
 import functools
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxparse.decoders._backtracking import backtrack
-from jaxparse.decoders._inputs import IntsLike, ScoresLike, check_count, run_batched
+from jaxparse.decoders._inputs import (
+    IntsLike,
+    SameScores,
+    ScoresLike,
+    check_count,
+    in_form_of,
+    run_batched,
+)
 from jaxparse.decoders._inside_outside import Inside, inside, outside
 from jaxparse.decoders._recurrences import Grammar
 from jaxparse.decoders._scores import AnyScores, Parse, tables, with_tables
 from jaxparse.decoders._semirings import LOG, MAX
 from jaxparse.decoders._top_k import ranked_trees
-from jaxparse.decoders._trees import score_trees
+from jaxparse.decoders._trees import best_first, score_trees
 
 __all__ = ["decode", "entropy", "log_partition", "marginals", "sample", "top_k"]
-
-_SameScores = TypeVar("_SameScores", bound=ScoresLike)
 
 
 def decode(
@@ -88,8 +92,8 @@ def log_partition(
 
 
 def marginals(
-    scores: _SameScores, lengths: IntsLike | None = None, *, single_root: bool = True
-) -> _SameScores:
+    scores: SameScores, lengths: IntsLike | None = None, *, single_root: bool = True
+) -> SameScores:
     """The probability of each part, in the structure of `scores`: the gradient of `log_partition`.
 
     They are 0 where no tree is allowed. They are differentiable in turn, which in reverse mode
@@ -99,7 +103,7 @@ def marginals(
     [[0.0, 0.5, 0.5], [0.0, 0.0, 0.5], [0.0, 0.5, 0.0]]
     """
     result = run_batched(_marginals, scores, lengths, single_root=single_root)
-    return result if isinstance(scores, AnyScores) else result.arcs  # type: ignore[return-value]
+    return in_form_of(scores, result)
 
 
 def entropy(
@@ -144,10 +148,7 @@ def _top_k(scores: AnyScores, lengths: Int[Array, " B"], *, k: int, single_root:
     filled = inside(grammar, MAX)
     heads, exists = ranked_trees(grammar, filled, k)
     _, score = jax.vmap(functools.partial(_scored, scores, lengths, filled), 1, 1)(heads)
-    score = jnp.where(exists, score, -jnp.inf)
-    # Summing in another order can swap two trees that all but tie.
-    order = jnp.arange(len(score))[:, None], jnp.argsort(-score, axis=1)
-    return Parse(heads[order], score[order])
+    return best_first(Parse(heads, jnp.where(exists, score, -jnp.inf)))
 
 
 def _scored(

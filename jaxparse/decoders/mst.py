@@ -7,8 +7,6 @@ word attaches to the root unless `single_root=False`. A tree's probability is pr
 the exponential of its score.
 """
 
-from typing import TypeVar
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
@@ -17,9 +15,11 @@ from jaxparse.decoders import _matrix_tree
 from jaxparse.decoders._arborescence import best_heads, is_allowed
 from jaxparse.decoders._inputs import (
     IntsLike,
+    SameScores,
     ScoresLike,
     check_count,
     check_scores,
+    in_form_of,
     mask_arcs,
     run_batched,
     word_mask,
@@ -27,11 +27,9 @@ from jaxparse.decoders._inputs import (
 from jaxparse.decoders._next_best import ranked_heads
 from jaxparse.decoders._random_tree import sample_heads
 from jaxparse.decoders._scores import AnyScores, Parse, PrunedScores, tables, with_tables
-from jaxparse.decoders._trees import score_trees
+from jaxparse.decoders._trees import best_first, score_trees
 
 __all__ = ["decode", "entropy", "log_partition", "marginals", "sample", "top_k"]
-
-_SameScores = TypeVar("_SameScores", bound=ScoresLike)
 
 
 def decode(
@@ -81,8 +79,8 @@ def log_partition(
 
 
 def marginals(
-    scores: _SameScores, lengths: IntsLike | None = None, *, single_root: bool = True
-) -> _SameScores:
+    scores: SameScores, lengths: IntsLike | None = None, *, single_root: bool = True
+) -> SameScores:
     """The probability of each arc, in the structure of `scores`: the gradient of `log_partition`.
 
     They are differentiable in turn, and 0 where no tree is allowed.
@@ -91,7 +89,7 @@ def marginals(
     [[0.0, 0.5, 0.5], [0.0, 0.0, 0.5], [0.0, 0.5, 0.0]]
     """
     result = run_batched(_marginals, _first_order(scores), lengths, single_root=single_root)
-    return result if isinstance(scores, AnyScores) else result.arcs  # type: ignore[return-value]
+    return in_form_of(scores, result)
 
 
 def entropy(
@@ -146,10 +144,7 @@ def _decode(scores: AnyScores, lengths: Int[Array, " B"], *, single_root: bool) 
 def _top_k(scores: AnyScores, lengths: Int[Array, " B"], *, k: int, single_root: bool) -> Parse:
     graphs = jax.lax.stop_gradient(_graphs(scores, lengths))
     heads = jax.vmap(lambda arcs: ranked_heads(arcs, k, single_root))(graphs)
-    parses = jax.vmap(_scored, (None, None, 1), 1)(scores, lengths, heads)
-    # Summing in another order can swap two trees that all but tie.
-    order = jnp.argsort(-parses.score, axis=1)
-    return jax.tree.map(lambda field: field[jnp.arange(len(order))[:, None], order], parses)
+    return best_first(jax.vmap(_scored, (None, None, 1), 1)(scores, lengths, heads))
 
 
 def _log_partition(
