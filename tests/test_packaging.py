@@ -51,7 +51,7 @@ def installed(tmp_path_factory):
 
 
 def test_the_wheel_has_the_sample_and_leaves_experiments_a_namespace(installed):
-    assert len(list(installed.glob("experiments/sample/*/*.conllu"))) == 3
+    assert len(list(installed.glob("experiments/sample/*/*.conllu"))) == 6
     assert not (installed / "experiments" / "__init__.py").exists()
     assert not (installed / "experiments" / "results").exists()
 
