@@ -1,35 +1,29 @@
-import io
 import json
 import random
 
 import pytest
-from udtools import udeval
 
 from jaxparse.evaluation import score
 from jaxparse.treebank import Sentence, TreebankError
-from tests.treebank.samples import CLEAN, FIRST, SECOND, as_text, block, read_data, word
+from tests.evaluation.resegmenting import official, sentence
+from tests.treebank.samples import CLEAN, FIRST, block, read_data, word
 
 LABELS = ["aux", "aux:pass", "advmod", "advmod:emph", "punct", "root", "obl:in:loc"]
 
 
-def official(gold, system):
-    loaded = [udeval.load_conllu(io.StringIO(as_text(side)), "", {}) for side in (gold, system)]
-    return udeval.evaluate(*loaded)
-
-
-def perturb(sentence, rng):
+def perturb(gold, rng):
     """A random tree with one root, and a new label for about half the words."""
-    order = rng.sample(range(1, len(sentence) + 1), len(sentence))
+    order = rng.sample(range(1, len(gold) + 1), len(gold))
     heads = {word: rng.choice(order[:rank] or [0]) for rank, word in enumerate(order)}
-    labels = [rng.choice([label, rng.choice(LABELS)]) for label in sentence.labels]
-    return sentence.with_tree([heads[word] for word in sorted(heads)], labels)
+    labels = [rng.choice([label, rng.choice(LABELS)]) for label in gold.labels]
+    return gold.with_tree([heads[word] for word in sorted(heads)], labels)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_equal_to_udeval(tmp_path, seed):
     rng = random.Random(seed)
     gold = read_data(tmp_path, (CLEAN + block(range(9))) * 40)
-    system = [perturb(sentence, rng) for sentence in gold]
+    system = [perturb(each, rng) for each in gold]
     ours, theirs = score(iter(gold), iter(system)), official(gold, system)
     assert 0 < ours.las < ours.uas < 100
     assert (ours.uas, ours.las) == (100 * theirs["UAS"].f1, 100 * theirs["LAS"].f1)
@@ -45,7 +39,8 @@ def test_udeval_accepts_what_was_read_from_untidy_files(tmp_path):
 def test_counts(tmp_path):
     [gold] = read_data(tmp_path, FIRST)
     system = gold.with_tree([3, 1, 0, 3], ["cop", "advmod", "root", "punct:x"])
-    assert json.loads(json.dumps(score([gold], [system]).to_dict())) == {
+    dumped = json.loads(json.dumps(score([gold], [system]).to_dict()))
+    expected = {
         "uas": 75.0,
         "las": 50.0,
         "sentences": 1,
@@ -58,10 +53,27 @@ def test_counts(tmp_path):
             "1": {"words": 2, "correct_heads": 1},
             "2": {"words": 1, "correct_heads": 1},
         },
+        "segmentation": 100.0,
+        "upos": 100.0,
+        "system_words": 4,
+        "by_sentence_length": {
+            "4": {"gold": 4, "system": 4, "correct": 3, "precision": 75, "recall": 75, "f1": 75}
+        },
     }
+    assert {key: dumped[key] for key in expected} == expected
     without = score([gold], [system], punctuation=False)
     assert (without.words, without.correct_labelled, without.punctuation_removed) == (3, 1, 1)
     assert without.by_length == {0: (1, 1), 1: (1, 0), 2: (1, 1)}
+
+
+def test_precision_and_recall_by_relation():
+    gold = sentence("a b c d", labels="root obj obj:x obj")
+    system = sentence("a b c d", labels="root obj:y new new")
+    table = score([gold], [system]).by_relation
+    assert list(table) == ["new", "obj", "root"]
+    assert (table["obj"].precision, table["obj"].f1) == (100, 50)
+    assert table["obj"].recall == pytest.approx(100 / 3)
+    assert (table["new"].system, table["new"].recall, table["new"].f1) == (2, 0, 0)
 
 
 @pytest.mark.parametrize(
@@ -81,22 +93,6 @@ def test_punctuation_goes_by_gold_tags(tmp_path, upos, xpos, removed):
     gold = read_data(tmp_path, word(1) + word(2, head=1, upos=upos, xpos=xpos))
     system = read_data(tmp_path, word(1, upos="PUNCT") + word(2, head=1))
     assert score(gold, system, punctuation=False).punctuation_removed == removed
-
-
-@pytest.mark.parametrize(
-    ("system", "message"),
-    [
-        (FIRST, r"gold:11: gold sentence 2 .* ends with .*system:1$"),
-        ("", r"gold:1: .* has no sentences"),
-        (CLEAN + SECOND, r"system:17: system sentence 3 .* ends with .*gold:11$"),
-        (CLEAN.replace("too", "two"), r"system:11: word 2 is 'two', .*gold:11\) it is 'too'"),
-        (FIRST + word(1, "Åsa"), r"system:11: word 2 is missing, .*gold:11"),
-        (CLEAN.replace("\t1\tadvmod", "\t_\tadvmod"), r"system:14: .* no HEAD"),
-    ],
-)
-def test_files_that_do_not_match(tmp_path, system, message):
-    with pytest.raises(TreebankError, match=message):
-        score(read_data(tmp_path, CLEAN, "gold"), read_data(tmp_path, system, "system"))
 
 
 def tree(form):

@@ -1,0 +1,8 @@
+"""Scores equal to those of the official Universal Dependencies scorer, and tests on them."""
+
+from jaxparse.evaluation._bootstrap import Comparison, compare
+from jaxparse.evaluation._calibration import Calibration, calibration
+from jaxparse.evaluation._counting import score
+from jaxparse.evaluation._scores import AttachmentScores
+
+__all__ = ["AttachmentScores", "Calibration", "Comparison", "calibration", "compare", "score"]

@@ -1,0 +1,127 @@
+"""Words placed in the text that two streams of sentences must share."""
+
+import unicodedata
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from jaxparse.treebank import Sentence, TreebankError
+from jaxparse.treebank._errors import quote
+
+
+@dataclass(slots=True, eq=False)
+class Word:
+    """A word and the span of its token, which the words of a multiword token share."""
+
+    is_gold: bool
+    sentence: Sentence
+    sentence_number: int
+    position: int  # in the sentence, from 0
+    start: int
+    end: int
+    in_multiword: bool
+    # Only gold words point to their partners, so that no chain of references outlives a sentence.
+    partner: "Word | None" = None
+    is_aligned: bool = False
+
+
+def spelling(form: str) -> str:
+    """A form without spaces. Accents are decomposed, because a segmenter may cut one off."""
+    return "".join(unicodedata.normalize("NFD", form).split())
+
+
+class WordQueue:
+    """One side's words. Sentences are read on demand, and checked against the other side's text."""
+
+    other: "WordQueue"
+
+    def __init__(self, sentences: Iterable[Sentence], last: Sentence | None, is_gold: bool) -> None:
+        self._sentences = enumerate(sentences)
+        self._last = last
+        self._is_gold = is_gold
+        self._words: deque[Word] = deque()
+        self._unchecked: deque[tuple[str, Word]] = deque()  # characters ahead of the other side
+        self._offset = 0
+        self._exhausted = False
+
+    def peek(self) -> Word | None:
+        if not self._words and not self._exhausted:
+            self._read_sentence()
+            self._check_text()
+        return self._words[0] if self._words else None
+
+    def pop(self) -> Word:
+        """Remove the word that `peek` gave."""
+        return self._words.popleft()
+
+    def _read_sentence(self) -> None:
+        number, sentence = next(self._sentences, (0, None))
+        if sentence is None:
+            self._exhausted = True
+            return
+        self._last = sentence
+        for form, positions, is_multiword in _tokens(sentence):
+            text = spelling(form)
+            start, end = self._offset, self._offset + len(text)
+            self._offset = end
+            words = [
+                Word(self._is_gold, sentence, number, position, start, end, is_multiword)
+                for position in positions
+            ]
+            self._words += words
+            self._unchecked += [(character, words[0]) for character in text]
+
+    def _check_text(self) -> None:
+        gold, system = (self, self.other) if self._is_gold else (self.other, self)
+        while gold._unchecked and system._unchecked:
+            if gold._unchecked[0][0] != system._unchecked[0][0]:
+                raise TreebankError(
+                    f"{system._location()}: the text goes on with {system._excerpt()}, but in the "
+                    f"gold data ({gold._location()}) with {gold._excerpt()}; "
+                    "both must spell the same text, spaces aside"
+                )
+            gold._unchecked.popleft()
+            system._unchecked.popleft()
+        for longer, shorter in (gold, system), (system, gold):
+            if longer._unchecked and shorter._exhausted:
+                name = "the gold data" if shorter._is_gold else "the system output"
+                end = f"ends with {shorter._last.location}" if shorter._last else "has no sentences"
+                raise TreebankError(
+                    f"{longer._location()}: {longer._excerpt()} has no counterpart; {name} {end}"
+                )
+
+    def _location(self) -> str:
+        _, word = self._unchecked[0]
+        return word.sentence._word_location(word.position + 1)
+
+    def _excerpt(self) -> str:
+        text = "".join(character for character, _ in islice(self._unchecked, 20))
+        return quote(unicodedata.normalize("NFC", text))
+
+
+def word_queues(
+    gold: Iterable[Sentence],
+    system: Iterable[Sentence],
+    last_gold: Sentence | None,
+    last_system: Sentence | None,
+) -> tuple[WordQueue, WordQueue]:
+    """Queues for what is left of two streams. Errors name the last sentences already taken."""
+    gold_words = WordQueue(gold, last_gold, is_gold=True)
+    system_words = WordQueue(system, last_system, is_gold=False)
+    gold_words.other, system_words.other = system_words, gold_words
+    return gold_words, system_words
+
+
+def _tokens(sentence: Sentence) -> Iterator[tuple[str, range, bool]]:
+    """Each token's form, the positions of its words, and whether it is a multiword token."""
+    multiword = {}
+    for words_before, line in sentence._other_nodes:
+        node_id, form, _ = line.split("\t", 2)
+        if "-" in node_id:
+            multiword[words_before] = form, int(node_id.partition("-")[2])
+    position = 0
+    while position < len(sentence):
+        form, end = multiword.get(position, (sentence.forms[position], position + 1))
+        yield form, range(position, end), position in multiword
+        position = end
