@@ -1,4 +1,4 @@
-"""Sentences to CoNLL-U files, whole or not at all."""
+"""Sentences and other text to files, whole or not at all."""
 
 import gzip
 import os
@@ -24,7 +24,11 @@ def write(sentences: Iterable[Sentence], destination: str | os.PathLike[str]) ->
     Raises:
         TreebankError: If the destination cannot be opened, before any sentence is asked for.
     """
-    texts = (sentence.to_conllu() for sentence in sentences)
+    write_text((sentence.to_conllu() for sentence in sentences), destination)
+
+
+def write_text(texts: Iterable[str], destination: str | os.PathLike[str]) -> None:
+    """Stream pieces of any text, with all the guarantees of `write`."""
     if os.fspath(destination) == "-":
         _write_standard_output(texts)
         return
