@@ -98,7 +98,7 @@ def _resample(counts: NDArray[np.float64], samples: int, seed: int) -> NDArray[n
     totals = np.empty((samples, 2, 3))
     for total in totals:
         times_drawn = np.bincount(random.integers(sentences, size=sentences), minlength=sentences)
-        total.flat = times_drawn @ counts
+        total[:] = (times_drawn @ counts).reshape(2, 3)
     # A draw may hold nothing but punctuation that is left out.
     f1 = 100 * (2 * totals[..., 1:] / np.maximum(totals[..., :1], 1))
     return f1[:, 0] - f1[:, 1]
