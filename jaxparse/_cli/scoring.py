@@ -1,0 +1,176 @@
+"""The `score` command, and the printing of scores. No JAX."""
+
+import collections
+import json as json_format
+import math
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from jaxparse import evaluation, treebank
+from jaxparse._cli.arguments import Encoding, Gold, Json, NoPunct, one_standard_input
+
+_LENGTH_CLASSES = {"root": (0, 0), "1": (1, 1), "2": (2, 2), "3-6": (3, 6), "7+": (7, math.inf)}
+_COLUMNS = ("gold", "system", "precision", "recall", "F1")
+
+
+def score(
+    gold: Gold,
+    system: Annotated[str, tyro.conf.arg(metavar="SYSTEM", help="A file with a parser's trees.")],
+    /,
+    *,
+    against: Annotated[str | None, tyro.conf.arg(metavar="OTHER")] = None,
+    breakdown: bool = False,
+    json: Json = False,
+    no_punct: NoPunct = False,
+    encoding: Encoding = None,
+) -> None:
+    """Compare a parser's output with the right trees.
+
+    Args:
+        against: Another parser's trees. Tests the difference with a paired bootstrap.
+        breakdown: Add tables by relation and by dependency length.
+    """
+    one_standard_input(gold, system, against)
+    expected = treebank.read(gold, encoding=encoding, trees=True)
+    found = _read_output(system, encoding)
+    if against is None:
+        comparison = None
+        scores = evaluation.score(expected, found, punctuation=not no_punct)
+    else:
+        other = _read_output(against, encoding)
+        comparison = evaluation.compare(expected, found, other, punctuation=not no_punct)
+        scores = comparison.first
+    print_scores(
+        scores, as_json=json, no_punct=no_punct, breakdown=breakdown, comparison=comparison
+    )
+
+
+def print_scores(
+    scores: evaluation.AttachmentScores,
+    *,
+    as_json: bool,
+    no_punct: bool,
+    breakdown: bool,
+    calibration: evaluation.Calibration | None = None,
+    comparison: evaluation.Comparison | None = None,
+) -> None:
+    """Print paragraphs of text, or one JSON object, which always holds the breakdowns."""
+    if as_json:
+        fields = scores.to_dict()
+        if calibration:
+            fields["calibration"] = calibration.to_dict()
+        if comparison:
+            fields["comparison"] = comparison.to_dict()
+        print(json_format.dumps(fields, indent=1))
+        return
+    paragraphs = [_summary(scores, no_punct)]
+    if comparison:
+        paragraphs.append(_differences(comparison))
+    if breakdown:
+        paragraphs += [_relation_table(scores), _length_table(scores)]
+    if calibration:
+        paragraphs.append(_calibration_summary(calibration))
+    print("\n\n".join(map("\n".join, paragraphs)))
+
+
+def _read_output(name: str, encoding: str | None) -> Iterator[treebank.Sentence]:
+    # What parse writes is UTF-8, whatever its input was.
+    encoding = None if encoding and _is_utf8(name) else encoding
+    return treebank.read(name, encoding=encoding, trees=True)
+
+
+def _is_utf8(name: str) -> bool:
+    if not Path(name).is_file():  # A pipe cannot be read twice.
+        return False
+    try:
+        collections.deque(treebank.read(name, on_invalid=lambda _: None), maxlen=0)
+    except treebank.TreebankError:
+        return False
+    return True
+
+
+def _summary(scores: evaluation.AttachmentScores, no_punct: bool) -> Iterator[str]:
+    yield f"UAS {scores.uas:.2f}"
+    yield f"LAS {scores.las:.2f}"
+    if scores.segmentation < 100:
+        yield f"Words {scores.segmentation:.2f}"
+    if scores.has_upos and scores.upos < 100:
+        yield f"UPOS {scores.upos:.2f}"
+    left_out = f", without {scores.punctuation_removed:,} of punctuation" if no_punct else ""
+    found = f"; the system has {scores.system_words:,}" if scores.segmentation < 100 else ""
+    yield f"{scores.sentences:,} sentences, {scores.words:,} words{left_out}{found}"
+
+
+def _differences(comparison: evaluation.Comparison) -> Iterator[str]:
+    other = comparison.second
+    rows = [["against", "other", "difference", "95% interval", "p"]]
+    for name, value, gap in ("UAS", other.uas, comparison.uas), ("LAS", other.las, comparison.las):
+        interval = f"{gap.low:+.2f} to {gap.high:+.2f}"
+        rows.append(
+            [name, f"{value:.2f}", f"{gap.difference:+.2f}", interval, f"{gap.p_value:.4f}"]
+        )
+    return _table(rows)
+
+
+def _calibration_summary(calibration: evaluation.Calibration) -> Iterator[str]:
+    yield (
+        f"Head confidence: expected calibration error {calibration.expected_error:.4f}, "
+        f"Brier score {calibration.brier:.4f}"
+    )
+
+
+def _relation_table(scores: evaluation.AttachmentScores) -> Iterator[str]:
+    commonest_first = sorted(scores.by_relation.items(), key=lambda item: -item[1].gold)
+    rows = [
+        _row(_escape(name), counts.gold, counts.system, counts.precision, counts.recall)
+        for name, counts in commonest_first
+    ]
+    return _table([["relation", *_COLUMNS], *rows])
+
+
+def _length_table(scores: evaluation.AttachmentScores) -> Iterator[str]:
+    rows = []
+    for name, (shortest, longest) in _LENGTH_CLASSES.items():
+        gold, recall = _pool(scores.by_length, shortest, longest)
+        system, precision = _pool(scores.by_system_length, shortest, longest)
+        if gold or system:
+            rows.append(_row(name, gold, system, precision, recall))
+    return _table([["length", *_COLUMNS], *rows])
+
+
+def _pool(
+    by_length: Mapping[int, tuple[int, int]], shortest: int, longest: float
+) -> tuple[int, float]:
+    """The number of arcs in a range of lengths, and the percentage of them that is right."""
+    pairs = [pair for length, pair in by_length.items() if shortest <= length <= longest]
+    words = sum(words for words, _ in pairs)
+    return words, 100 * sum(correct for _, correct in pairs) / max(words, 1)
+
+
+def _row(name: str, gold: int, system: int, precision: float, recall: float) -> list[str]:
+    f1 = 2 * precision * recall / (precision + recall) if precision else 0
+    shares = [f"{precision:.2f}" if system else "-", f"{recall:.2f}" if gold else "-"]
+    return [name, f"{gold:,}", f"{system:,}", *shares, f"{f1:.2f}"]
+
+
+def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Names to the left, and numbers to the right."""
+    name_width, *widths = (max(map(_width, column)) for column in zip(*rows, strict=True))
+    for name, *numbers in rows:
+        yield "  ".join(
+            [name + " " * (name_width - _width(name)), *map(str.rjust, numbers, widths)]
+        )
+
+
+def _width(text: str) -> int:
+    """The cells that a terminal gives to printable text."""
+    spacing = (each for each in text if not unicodedata.combining(each))
+    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in spacing)
+
+
+def _escape(text: str) -> str:
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
