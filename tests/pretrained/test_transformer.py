@@ -1,0 +1,173 @@
+"""Windows, padding, groups and gradients of `TokenEncoder`, and the features that equal it."""
+
+import errno
+import functools
+import mmap
+import os
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxparse._errors import JaxparseError
+from jaxparse._models.transformer import Subwords, TokenEncoder
+from jaxparse._pretrained import Encoder, storage
+from jaxparse._pretrained.features import batch_shape
+from tests.pretrained.tiny import HIDDEN, LAYERS, write_tiny_encoder
+
+WINDOW = 8
+
+
+@pytest.fixture(scope="module")
+def narrow(tmp_path_factory):
+    return Encoder.open(write_tiny_encoder(tmp_path_factory.mktemp("narrow"), window=WINDOW))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def apply(model, params, subwords):
+    return model.apply({"params": params}, subwords, training=False)
+
+
+def run(encoder, subwords, groups=2, dtype=jnp.float32):
+    model = TokenEncoder(encoder.config, groups, dtype)
+    return np.asarray(apply(model, encoder.weights(), subwords))
+
+
+def piecewise(ids):
+    """A sentence whose every piece is a token."""
+    spans = [(0, 0), *((index, index + 1) for index in range(len(ids)))]
+    return Subwords(np.array(ids, np.int32), np.array(spans, np.int32))
+
+
+def random_ids(count):
+    return np.random.default_rng(count).integers(6, 100, count)
+
+
+def padded(sentences, width):
+    def pad(*arrays):
+        return np.stack(
+            [np.pad(x, [(0, width - len(x))] + [(0, 0)] * (x.ndim - 1)) for x in arrays]
+        )
+
+    return jax.tree.map(pad, *sentences)
+
+
+def test_a_long_sentence_is_read_in_overlapping_windows(narrow):
+    ids = random_ids(23)
+    states = run(narrow, piecewise(ids))[1:]
+    for start, pieces in [
+        (0, range(7)),
+        (6, range(7, 13)),
+        (12, range(13, 19)),
+        (15, range(19, 23)),
+    ]:
+        alone = run(narrow, piecewise(ids[start : start + WINDOW]))[1:]
+        np.testing.assert_allclose(states[pieces], alone[np.array(pieces) - start], atol=1e-5)
+
+
+def test_padding_changes_nothing(narrow):
+    sentences = [piecewise(random_ids(count)) for count in (0, 3, 8, 9, 23)]
+    batch = run(narrow, jax.tree.map(lambda x: x[None], padded(sentences, 40)))[0]
+    for sentence, row in zip(sentences, batch, strict=True):
+        np.testing.assert_allclose(row[: len(sentence.spans)], run(narrow, sentence), atol=1e-5)
+        assert not row[0].any()
+        assert not row[len(sentence.spans) :].any()
+
+
+def test_groups_and_tokens_are_means_of_layers_and_pieces(narrow):
+    ids = random_ids(8)
+    states = run(narrow, piecewise(ids), groups=LAYERS)[1:]
+    groups = np.stack([states[:, :2].mean(axis=1), states[:, 2], states[:, 3]], axis=1)
+    pooled = run(narrow, Subwords(ids, np.array([[0, 0], [0, 3], [2, 8]])), groups=3)
+    expected = [groups[:3].mean(axis=0), groups[2:].mean(axis=0)]
+    np.testing.assert_allclose(pooled[1:], expected, atol=1e-5)
+
+
+def test_more_groups_than_layers_are_refused(narrow):
+    with pytest.raises(ValueError, match="expected 1 to 4 groups of layers, got 5"):
+        run(narrow, piecewise([7]), groups=5)
+    with pytest.raises(JaxparseError, match="4 layers cannot form 5 groups"):
+        narrow.features([], groups=5)
+
+
+def test_the_weights_are_the_parameters_of_the_module(narrow):
+    init = functools.partial(TokenEncoder(narrow.config, 2).init, training=False)
+    params = jax.eval_shape(init, jax.random.key(0), piecewise([7]))["params"]
+    describe = functools.partial(jax.tree.map, lambda x: (x.shape, x.dtype))
+    assert describe(params) == describe(narrow.weights())
+
+
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
+def test_training_drops_out_and_reaches_every_parameter_despite_empty_rows(narrow, dtype):
+    model = TokenEncoder(narrow.config, 2, dtype)
+    batch = padded([piecewise(random_ids(12)), piecewise([])], 16)
+
+    @jax.jit
+    @jax.value_and_grad
+    def loss(params, key):
+        return jnp.sin(model.apply({"params": params}, batch, training=True, rngs=key)).sum()
+
+    (first, gradients), (second, _) = (
+        loss(narrow.weights(), {"dropout": jax.random.key(seed)}) for seed in (0, 1)
+    )
+    assert first != second
+    # Softmax ignores a constant, which is all that the keys' bias adds.
+    assert np.isfinite(gradients["encoder"]["layers"]["key"].pop("bias")).all()
+    assert all(np.isfinite(x).all() and x.any() for x in jax.tree.leaves(gradients))
+
+
+def test_bfloat16_is_close(narrow):
+    sentence = piecewise(random_ids(8))
+    exact = run(narrow, sentence)
+    [frozen] = narrow.features([sentence], groups=2, dtype=jnp.bfloat16)
+    for rough in (run(narrow, sentence, dtype=jnp.bfloat16), frozen):
+        assert 3e-3 < np.abs(rough - exact).max() < 0.1
+
+
+def test_features_equal_the_module_and_are_the_same_in_any_company(narrow):
+    sentences = narrow.subwords([["och"] * count + ["tidningar"] for count in (20, 0, 20, 1)])
+    sentences += [piecewise(random_ids(5)[::step]) for step in (1, -1, 2) * 30] + [piecewise([])]
+    features = narrow.features(sentences, groups=2)
+    expected = run(narrow, padded(sentences, 40))
+    for sentence, actual, row in zip(sentences, features, expected, strict=True):
+        assert actual.dtype == np.float16
+        np.testing.assert_allclose(actual, row[: len(sentence.spans)], rtol=1e-3, atol=1e-4)
+        np.testing.assert_array_equal(actual, narrow.features([sentence], groups=2)[0])
+    assert narrow.features([], groups=2) == []
+
+
+def test_batches_have_few_shapes_and_little_padding(tmp_path):
+    config = Encoder.open(write_tiny_encoder(tmp_path, window=510)).config
+    shapes = {pieces: batch_shape(config, pieces) for pieces in range(5000)}
+    assert all(pieces <= width for pieces, (_, width) in shapes.items())
+    assert all(shapes[pieces][1] <= 1.25 * pieces + 7 for pieces in range(511))
+    assert len({shapes[pieces] for pieces in range(127)}) <= 12
+
+
+@pytest.fixture
+def on_disk(monkeypatch, tmp_path):
+    monkeypatch.setattr(storage, "MOST_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr(storage, "_temporary_folder", lambda: str(tmp_path))
+    return tmp_path
+
+
+def test_large_results_are_views_of_a_nameless_file(on_disk):
+    arrays = [np.full((length, 2, HIDDEN), length) for length in (3, 1, 2)]
+    stored = storage.store(reversed(list(enumerate(arrays))), [3, 1, 2], (2, HIDDEN))
+    for actual, expected in zip(stored, arrays, strict=True):
+        np.testing.assert_array_equal(actual, expected)
+        assert isinstance(actual.base.base.obj, mmap.mmap)
+    assert not list(on_disk.iterdir())
+
+
+def test_a_full_disk_is_reported(on_disk, monkeypatch):
+    with pytest.raises(JaxparseError, match=r"No space left.*TMPDIR"):
+        storage.store([], [2**60], (1,))
+
+    def fill(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(storage, "_write", fill)
+    with pytest.raises(JaxparseError, match=r"No space left.*TMPDIR"):
+        storage.store([], [1], (1,))
