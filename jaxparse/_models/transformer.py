@@ -169,7 +169,7 @@ def _cut(config: TransformerConfig, lengths: Int[Array, " batch"], padded: int) 
     pieces, margin = np.arange(padded), (config.window - config.stride) // 2
     best = np.clip((pieces - margin) // config.stride, 0, count - 1)
     offsets = jnp.minimum(pieces[None] - starts[:, best], size - 1)
-    return Windows(sources, is_real, best[None] * (size + 2) + 1 + offsets)
+    return Windows(sources, is_real, offsets + 1 + best[None] * (size + 2))
 
 
 def _layer_norm(config: TransformerConfig, name: str) -> nn.LayerNorm:

@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import json
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,8 +36,9 @@ class Source(abc.ABC):
 
 class Folder(Source):
     def __init__(self, name: str) -> None:
-        self.name, self._path = name, Path(name).expanduser().absolute()
-        if not self._path.is_dir():
+        # Unlike Path's, this `expanduser` lets an unknown user pass, to be reported below.
+        self.name, self._path = name, Path(os.path.expanduser(name)).absolute()  # noqa: PTH111
+        if not name or not self._path.is_dir():
             raise JaxparseError(f"the encoder {name} is missing: there is no such folder")
 
     def find(self, filename: str) -> Path | None:
@@ -53,16 +55,16 @@ class Hub(Source):
         self.commit = self.require("config.json").parent.name
 
     def find(self, filename: str) -> Path | None:
-        from huggingface_hub import errors, hf_hub_download
+        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
         name, revision = self.name, self.commit or self._revision
         try:
-            return Path(
-                hf_hub_download(name, filename, revision=revision, local_files_only=self._offline)
-            )
-        except errors.LocalEntryNotFoundError as error:
             if self._offline:
-                return None
+                # Not `local_files_only`, with which some releases still send a request.
+                cached = try_to_load_from_cache(name, filename, revision=revision)
+                return Path(cached) if isinstance(cached, str) else None
+            return Path(hf_hub_download(name, filename, revision=revision))
+        except errors.LocalEntryNotFoundError as error:
             raise UnreachableError(
                 f"the encoder {name} is missing: it is no folder, its {filename} is not in the "
                 "cache, and the Hugging Face hub cannot be reached or refuses it. Check the name, "

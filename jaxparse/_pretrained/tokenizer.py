@@ -62,10 +62,10 @@ def _describe_wordpiece(path: Path) -> dict[str, Any]:
     backend = Tokenizer(models.WordPiece.from_file(str(path), unk_token="[UNK]"))
     backend.normalizer = normalizers.BertNormalizer()
     backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    end, start = ((token, backend.token_to_id(token)) for token in ("[SEP]", "[CLS]"))
-    if None in (*start, *end):
+    start, end = backend.token_to_id("[CLS]"), backend.token_to_id("[SEP]")
+    if start is None or end is None:
         raise ValueError("it lacks [CLS] or [SEP]")
-    backend.post_processor = processors.BertProcessing(end, start)
+    backend.post_processor = processors.BertProcessing(("[SEP]", end), ("[CLS]", start))
     return json.loads(backend.to_str())
 
 

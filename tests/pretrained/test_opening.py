@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from huggingface_hub import errors
+from huggingface_hub import constants, errors
 from safetensors.numpy import load_file, save_file
 
 from jaxparse._errors import JaxparseError
@@ -156,23 +156,21 @@ def test_without_the_extra():
 @pytest.fixture
 def hub(model, tmp_path, monkeypatch):
     """Serves `model` as NAME. Downloads are pretended, and the cache is read by the real client."""
-    real, cache = huggingface_hub.hf_hub_download, tmp_path / "cache"
+    stored = tmp_path / "cache" / "models--someone--tiny"
     state = SimpleNamespace(requests=[], error=None)
 
-    def download(name, filename, *, revision, local_files_only):
-        if not local_files_only:
-            state.requests.append(filename)
-            if state.error:
-                raise state.error
-            if not (model / filename).exists():
-                raise errors.EntryNotFoundError(filename)
-            stored = cache / "models--someone--tiny"
-            for folder in (stored / "refs", stored / "snapshots" / COMMIT):
-                folder.mkdir(parents=True, exist_ok=True)
-            (stored / "refs" / "main").write_text(COMMIT)
-            shutil.copy(model / filename, stored / "snapshots" / COMMIT)
-        return real(name, filename, revision=revision, cache_dir=cache, local_files_only=True)
+    def download(name, filename, *, revision):
+        state.requests.append(filename)
+        if state.error:
+            raise state.error
+        if not (model / filename).exists():
+            raise errors.EntryNotFoundError(filename)
+        for folder in (stored / "refs", stored / "snapshots" / COMMIT):
+            folder.mkdir(parents=True, exist_ok=True)
+        (stored / "refs" / "main").write_text(COMMIT)
+        return shutil.copy(model / filename, stored / "snapshots" / COMMIT)
 
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(stored.parent))
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
     return state
 
