@@ -1,0 +1,150 @@
+"""Arc diagrams in SVG.
+
+A drawing has no ids and no style sheet, so any number can share a page, and it takes the colour
+of the text around it.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
+from typing import NamedTuple
+
+from jaxparse.treebank._display.content import Shade, Word, caption_of, words_of
+from jaxparse.treebank._display.layout import FORM_SIZE, NOTE_SIZE, Arc, lay_out, notes_of
+from jaxparse.treebank._display.text import ems, escape, is_right_to_left
+from jaxparse.treebank._sentence import Sentence
+
+# Middle tones, which can be read on white and on black.
+_COLOURS = {Shade.PLAIN: "currentColor", Shade.DOUBTFUL: "#b07800", Shade.UNLIKELY: "#e5433d"}
+_LEVEL_HEIGHT = 22
+_LINE_HEIGHT = 15
+_CORNER = 6
+_ARROW = 6
+_MARGIN = 12
+
+
+class Drawing(NamedTuple):
+    elements: str
+    width: int
+    height: int
+    right_to_left: bool
+
+
+def to_svg_element(drawing: Drawing) -> str:
+    """An element for a web page, which must not shrink to fit: its text would be unreadable."""
+    style = 'style="display:block;max-width:none;direction:ltr"'
+    return f"{_start(drawing.width, drawing.height, style)}{drawing.elements}</svg>"
+
+
+def to_svg_document(sentences: Iterable[Sentence]) -> Iterator[str]:
+    """One picture of all the sentences, in pieces. Its size comes first, so all are held."""
+    drawings = [_add_caption(draw(sentence), caption_of(sentence)) for sentence in sentences]
+    width = max((drawing.width for drawing in drawings), default=0) + 2 * _MARGIN
+    height = sum(drawing.height + _MARGIN for drawing in drawings) + _MARGIN
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n'
+    yield _start(width, height, 'color="#1f2328"')
+    yield '<rect width="100%" height="100%" fill="white"/>\n'
+    y = _MARGIN
+    for drawing in drawings:
+        # Flush left in every script: viewers open at the left edge, which must not be blank.
+        yield _move(drawing.elements, _MARGIN, y)
+        y += drawing.height + _MARGIN
+    yield "</svg>\n"
+
+
+def draw(sentence: Sentence) -> Drawing:
+    words = words_of(sentence)
+    centres, arcs, exact_width = lay_out(words)
+    width = math.ceil(exact_width)
+    if right_to_left := is_right_to_left(sentence.forms):
+        centres = [width - x for x in centres]
+        arcs = [_mirror(arc, width) for arc in arcs]
+    floor = max((arc.level * _LEVEL_HEIGHT + _LINE_HEIGHT + 2 for arc in arcs), default=0)
+    elements = [_arc(arc, words, floor) for arc in arcs]
+    y = floor + FORM_SIZE + 3
+    for word, x in zip(words, centres, strict=True):
+        # Punctuation runs with the sentence, which turns its brackets round.
+        turned = right_to_left and not any(map(str.isalnum, word.form))
+        elements.append(_text(word.form, x, y, f' font-size="{FORM_SIZE}"', turned=turned))
+    y += 3
+    shades = [word.shade for word in words]
+    tags, confidences, labels = zip(*map(notes_of, words), strict=True)
+    for row, paints in (tags, [Shade.PLAIN] * len(words)), (confidences, shades), (labels, shades):
+        if any(row):
+            y += _LINE_HEIGHT
+            elements += map(_note, row, paints, centres, repeat(y))
+    return Drawing("\n".join(filter(None, elements)), width, y + 6, right_to_left)
+
+
+def _mirror(arc: Arc, width: int) -> Arc:
+    return arc._replace(
+        head_x=None if arc.head_x is None else width - arc.head_x,
+        dependent_x=width - arc.dependent_x,
+        label_x=width - arc.label_x,
+    )
+
+
+def _arc(arc: Arc, words: Sequence[Word], floor: int) -> str:
+    word, end = arc.dependent, arc.dependent_x
+    top = floor - arc.level * _LEVEL_HEIGHT
+    if arc.head_x is None:
+        path = f"M{end:.1f} {top}"
+    else:
+        turn = math.copysign(_CORNER, end - arc.head_x)
+        path = (
+            f"M{arc.head_x:.1f} {floor}V{top + _CORNER}q0 {-_CORNER} {turn:g} {-_CORNER}"
+            f"H{end - turn:.1f}q{turn:g} 0 {turn:g} {_CORNER}"
+        )
+    colour = _COLOURS[word.shade]
+    stroke = f'stroke="{colour}"'
+    if word.confidence is not None:
+        stroke += f' stroke-opacity="{0.5 + word.confidence / 2:.2f}"'
+    if word.shade is Shade.UNLIKELY:
+        stroke += ' stroke-dasharray="4 3"'  # for those who cannot tell the colours apart
+    # The head of a long arc may be out of sight, so a tooltip names it.
+    head = f"\u2068{escape(words[word.head - 1].form)}\u2069" if word.head else "the root"
+    return (
+        f'<g fill="{colour}"><title>Head of \u2068{escape(word.form)}\u2069: {head}</title>'
+        f'<path d="{path}V{floor - _ARROW}" fill="none" {stroke}/>'
+        f'<path d="M{end:.1f} {floor}l-3 {-_ARROW}h6z"/>'
+        f"{_text(word.label, arc.label_x, top - 4)}</g>"
+    )
+
+
+def _add_caption(drawing: Drawing, caption: str) -> Drawing:
+    if not caption:
+        return drawing
+    width = max(drawing.width, math.ceil(NOTE_SIZE * ems(caption)))
+    start, anchor = (width, "end") if drawing.right_to_left else (0, "start")
+    heading = f'<text x="{start}" y="{NOTE_SIZE}" text-anchor="{anchor}">{escape(caption)}</text>'
+    x = width - drawing.width if drawing.right_to_left else 0
+    elements = heading + _move(drawing.elements, x, _LINE_HEIGHT)
+    return Drawing(elements, width, drawing.height + _LINE_HEIGHT, drawing.right_to_left)
+
+
+def _start(width: int, height: int, attributes: str) -> str:
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="{NOTE_SIZE}" '
+        f'text-anchor="middle" fill="currentColor" stroke-width="1.2" {attributes}>\n'
+    )
+
+
+def _move(elements: str, x: int, y: int) -> str:
+    return f'<g transform="translate({x} {y})">\n{elements}\n</g>\n'
+
+
+def _note(text: str, shade: Shade, x: float, y: int) -> str:
+    paint = ' opacity="0.7"' if shade is Shade.PLAIN else f' fill="{_COLOURS[shade]}"'
+    return _text(text, x, y, paint)
+
+
+def _text(text: str, x: float, y: int, attributes: str = "", *, turned: bool = False) -> str:
+    """Centred text. Each element is ordered on its own, so a word cannot reorder another."""
+    if not text:
+        return ""
+    if turned or is_right_to_left([text]):
+        attributes += ' direction="rtl"'
+    if " " in text:
+        attributes += ' xml:space="preserve"'
+    return f'<text x="{x:.1f}" y="{y}"{attributes}>{escape(text)}</text>'
