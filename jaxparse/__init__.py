@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from jaxparse._errors import JaxparseError
     from jaxparse._parser import Parser
     from jaxparse._recipes import Recipe
-    from jaxparse._training.loop import TrainingResult, train
+    from jaxparse._training.entry import TrainingResult, train
 
 __all__ = [
     "JaxparseError",
@@ -26,9 +26,9 @@ _HOMES = {
     "JaxparseError": "_errors",
     "Parser": "_parser",
     "Recipe": "_recipes",
-    "TrainingResult": "_training.loop",
+    "TrainingResult": "_training.entry",
     "enable_compilation_cache": "_compilation",
-    "train": "_training.loop",
+    "train": "_training.entry",
 }
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 def length(example: Any) -> int:
     """The number of tokens, without the root."""
-    return len(jax.tree.leaves(example)[0]) - 1
+    return max(map(len, jax.tree.leaves(example))) - 1
 
 
 def stack(examples: Sequence[Any], rows: int, width: int) -> Any:

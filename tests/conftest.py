@@ -6,6 +6,7 @@ import jax
 import pytest
 
 import jaxparse
+from jaxparse import _cli
 from tests.support import sample, tiny
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -17,6 +18,20 @@ jax.config.update("jax_default_matmul_precision", "highest")
 def _private_cache(monkeypatch, tmp_path_factory):
     """Keep tests away from the user's downloads and compiled programs."""
     monkeypatch.setenv("JAXPARSE_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.fixture
+def run(capsys, monkeypatch, tmp_path):
+    """The command line, in an empty folder. Strings are split at spaces, and paths are not."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(jaxparse, "enable_compilation_cache", lambda: None)
+
+    def run(*arguments):
+        words = [w for a in arguments for w in (a.split() if isinstance(a, str) else [str(a)])]
+        status = _cli.run(words)
+        return SimpleNamespace(status=status, **capsys.readouterr()._asdict())
+
+    return run
 
 
 @pytest.fixture(scope="session")

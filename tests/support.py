@@ -1,13 +1,18 @@
 """Small data and small recipes, shared by the tests of everything above the decoders."""
 
 import functools
+import io
 from pathlib import Path
 
+import jax
 import numpy as np
 from conllu import TokenList
+from udtools import udeval
 
-from jaxparse import Recipe
+from jaxparse import Parser, Recipe
 from jaxparse._models.interface import ROOT, Tokens
+from jaxparse._prediction import Predictor
+from jaxparse._systems import new_system
 from jaxparse.treebank import Sentence, read
 
 ROOT_FOLDER = Path(__file__).parents[1]
@@ -17,6 +22,8 @@ TINY = {
     "lstm": {"word_size": 16, "tag_size": 16, "lstm_size": 24, "mlp_size": 24},
     "sparse": {"hash_bits": 16},
 }
+# Sizes that shrink only where a recipe uses them.
+TINY_EXTRAS = {"ngram_size": 16, "pointer_size": 24, "label_size": 12, "sparse_bits": 14}
 
 
 def sample_path(split):
@@ -29,10 +36,49 @@ def sample(split, longest=16):
     return tuple(s for s in read(sample_path(split), trees=True) if len(s) <= longest)
 
 
+@functools.cache
+def chinese(split, longest=16):
+    """By default, only the sentences that fit the narrowest prediction bucket."""
+    sentences = read(chinese_path(split), trees=True)
+    return tuple(s for s in sentences if sum(map(len, s.forms)) <= longest)
+
+
+def chinese_path(split):
+    return SAMPLE.with_name("UD_Chinese-Sample") / f"zh_sample-ud-{split}.conllu"
+
+
 def tiny(name, *settings):
     recipe = Recipe.named(name)
-    small = {"encoder": TINY[recipe.encoder.kind], "training": {"buckets": 1, "epochs": 2}}
-    return recipe.override(small).override(settings)
+    sizes = {key: size for key, size in TINY_EXTRAS.items() if getattr(recipe.encoder, key, 0)}
+    if not name.startswith(("lstm", "sparse")):
+        sizes["layers"] = 1
+    small = {
+        "encoder": TINY[recipe.encoder.kind] | sizes,
+        "training": {"buckets": 1, "epochs": 2, "hold_out": 0},
+    }
+    return recipe.override(small, settings)
+
+
+def random_params(system, scale=0.3, seed=0):
+    rng = np.random.default_rng(seed)
+    shapes = jax.eval_shape(system.init, jax.random.key(0))
+    return jax.tree.map(lambda x: rng.normal(0, scale, x.shape).astype(x.dtype), shapes)
+
+
+def untrained(recipe, sentences, scale=0.3):
+    """A parser with random weights, which costs no training step's compilation."""
+    system, _ = new_system(recipe, sentences)
+    return Parser(Predictor(system), random_params(system, scale))
+
+
+def weights(parser):
+    return jax.tree.leaves(parser._params)
+
+
+def official_scores(gold, system):
+    texts = ["".join(s.to_conllu() for s in sentences) for sentences in (gold, system)]
+    scores = udeval.evaluate(*(udeval.load_conllu(io.StringIO(t), "sample", {}) for t in texts))
+    return {name: 100 * score.f1 for name, score in scores.items()}
 
 
 def tagged(forms, tags=None, heads=None, labels=None):

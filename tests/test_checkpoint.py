@@ -9,9 +9,10 @@ import jax
 import numpy as np
 import pytest
 
-import jaxparse
-from jaxparse import JaxparseError, Parser, _checkpoint
-from tests.support import sample, sample_path
+from jaxparse import JaxparseError, Parser
+from jaxparse._checkpoint import loading
+from jaxparse._checkpoint.manifest import read_manifest
+from tests.support import chinese, sample, sample_path
 
 
 @pytest.fixture
@@ -89,34 +90,23 @@ def test_damage_is_named(folder, message):
         Parser.load(folder)
 
 
-def test_training_does_not_replace_a_model_unasked(folder):
-    with pytest.raises(JaxparseError, match="already holds a model"):
-        jaxparse.train("lstm1-fo", sample("train"), out=folder, on_epoch=pytest.fail)
+def test_weights_that_training_replaces_during_a_load_are_followed(trained, folder, monkeypatch):
+    manifests = iter([read_manifest(folder).model_copy(update={"weights": f"weights-{0:016}"})])
+    monkeypatch.setattr(loading, "read_manifest", lambda f: next(manifests, read_manifest(f)))
+    assert_same_weights(Parser.load(folder)._params, trained.parser._params)
 
 
-def test_replacing_a_model_removes_its_weights_and_nothing_else(folder):
-    (folder / "notes.txt").write_text("mine")
-    system, params = _checkpoint.load(folder)
-    changed = jax.tree.map(lambda array: array + 1, params)
-    _checkpoint.save(folder, system, changed)
-    assert_same_weights(_checkpoint.load(folder)[1], changed)
-    assert len(list(folder.glob("weights-*"))) == 1
-    assert (folder / "notes.txt").read_text() == "mine"
-
-
-def test_a_failed_save_leaves_the_old_model(folder):
-    system, params = _checkpoint.load(folder)
-    (folder / "model.json.partial").mkdir()
-    with pytest.raises(JaxparseError, match="cannot write the checkpoint"):
-        _checkpoint.save(folder, system, jax.tree.map(lambda array: array + 1, params))
-    assert_same_weights(_checkpoint.load(folder)[1], params)
-    assert len(list(folder.glob("weights-*"))) == 1
-
-
-@pytest.mark.parametrize("encoder", ["lstm", "sparse"])
-def test_stored_format_1_checkpoints_give_their_stored_parses(encoder):
-    """These were trained on the bundled sample. Every release must read them as they are."""
+@pytest.mark.parametrize(
+    "family", ["lstm", "sparse", "default", "small-data", "chinese", "pointer"]
+)
+def test_stored_format_1_checkpoints_give_their_stored_parses(family):
+    """These were trained on the bundled samples. Every release must read them as they are."""
     stored = Path(__file__).with_name("checkpoints")
-    expected = json.loads((stored / f"format-1-{encoder}.json").read_text())
-    parsed = Parser.load(stored / f"format-1-{encoder}").parse(sample("dev"))
-    assert [[list(s.heads), list(s.labels)] for s in parsed] == expected
+    expected = json.loads((stored / f"format-1-{family}.json").read_text(encoding="utf-8"))
+    parser = Parser.load(stored / f"format-1-{family}")
+    if parser.recipe.units == "characters":
+        parsed = parser.parse_text(sentence.text for sentence in chinese("dev"))
+    else:
+        parsed = parser.parse(sample("dev"))
+    columns = ("heads", "labels", "upos", "forms")[: len(expected[0])]
+    assert [[list(getattr(s, column)) for column in columns] for s in parsed] == expected

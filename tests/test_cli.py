@@ -3,7 +3,6 @@ import json
 import shutil
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 
@@ -14,19 +13,6 @@ from jaxparse.treebank import write
 from tests.support import sample, sample_path, tagged
 
 TEST = sample_path("test")
-
-
-@pytest.fixture
-def run(capsys, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(jaxparse, "enable_compilation_cache", lambda: None)
-
-    def run(*arguments):
-        words = [w for a in arguments for w in (a.split() if isinstance(a, str) else [str(a)])]
-        status = _cli.run(words)
-        return SimpleNamespace(status=status, **capsys.readouterr()._asdict())
-
-    return run
 
 
 @pytest.fixture
@@ -47,7 +33,7 @@ def text(sentences):
 
 def test_train_then_parse_tokens(run, tmp_path):
     sentences = sample("train", longest=7)
-    (tmp_path / "train").write_text(text(sentences) + "1\tbad\n\n")
+    (tmp_path / "train").write_text(text(sentences) + "2\tbad\n\n")
     (tmp_path / "c.toml").write_text("[encoder]\nhash_bits = 15\n[training]\nepochs = 9\nseed = 4")
     (tmp_path / "tokens").write_text(" ".join(sentences[0].forms))
     command = "train --train train --out model --recipe sparse-fo --config c.toml --inputs words"
@@ -65,11 +51,13 @@ def test_train_then_parse_tokens(run, tmp_path):
 
     rows = [line.split("\t") for line in run("parse model tokens --format tokens").out.splitlines()]
     assert tuple(int(row[6]) for row in rows if len(row) == 10) == sentences[0].heads
+    again = run(command, flags, "--skip-invalid")
+    assert (again.out, "already finished" in again.err) == (result.out, True)
     assert "--force" in run(command, "--skip-invalid").err
 
 
 def test_parse_streams_from_standard_input_in_order(run, model, expected, monkeypatch):
-    monkeypatch.setattr(_cli.commands, "CHUNK", 7)
+    monkeypatch.setattr(_cli.parsing, "CHUNK", 300)
     monkeypatch.setattr(
         sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(TEST.read_bytes())))
     )
@@ -84,7 +72,7 @@ def test_the_input_can_be_the_output(run, model, expected, tmp_path):
 
 
 def test_a_fault_late_in_the_input_leaves_no_output(run, model, tmp_path, monkeypatch):
-    monkeypatch.setattr(_cli.commands, "CHUNK", 7)
+    monkeypatch.setattr(_cli.parsing, "CHUNK", 300)
     write([*sample("test"), tagged(["untagged"], ["_"])], "in.conllu")
     result = run("parse", model, "in.conllu -o out.conllu")
     assert result.status == 1
@@ -141,6 +129,11 @@ def test_gold_in_another_encoding_scores_against_either(run, tmp_path, system_en
         (["train --out m --config none.toml --train", TEST], "none.toml: No such file"),
         (["train --out m --config", TEST, "--train", TEST], "cannot read the settings"),
         (["train --out", TEST, "--train", TEST], "cannot make this folder"),
+        (["train --out m --init nowhere --train", TEST], "nowhere is not a checkpoint"),
+        (["train --out m --process 0/2 --train", TEST], "--process needs --coordinator"),
+        (["train --out m --coordinator 127.0.0.1:1 --process 2/2 --train", TEST], "from 0 to N"),
+        (["train --out m --recipe sparse-fo --pretrained x --train", TEST], "a neural recipe"),
+        (["train --out m --recipe chinese --inputs tags --train", TEST], "cannot read them"),
     ],
 )
 def test_a_mistake_gives_one_line(run, arguments, message):

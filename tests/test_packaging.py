@@ -26,7 +26,12 @@ def imports(folder):
         ("decoders", set()),
         ("treebank", set()),
         ("_models", {"_recipes"}),
-        ("_systems", {"_batching", "_errors", "_models", "_recipes", "decoders", "treebank"}),
+        (
+            "_systems",
+            {"_batching", "_errors", "_models", "_pretrained", "_recipes", "decoders", "treebank"},
+        ),
+        ("_pretrained", {"_errors", "_models"}),
+        ("evaluation", {"treebank"}),
     ],
 )
 def test_imports_point_one_way(package, allowed):

@@ -1,18 +1,16 @@
-import io
 import itertools
 import unicodedata
 
 import conllu
 import pytest
-from udtools import udeval
 
 import jaxparse
 from jaxparse import JaxparseError
 from jaxparse._prediction import Predictor
 from jaxparse._systems import new_system
 from jaxparse.evaluation import score
-from jaxparse.treebank import MAX_WORDS, TreebankError, check_tree
-from tests.support import sample, tagged, tiny
+from jaxparse.treebank import MAX_WORDS, Sentence, TreebankError, check_tree
+from tests.support import official_scores, sample, tagged, tiny, untrained
 
 
 def trees(sentences):
@@ -61,11 +59,8 @@ def test_decomposed_accents_come_back_as_given(trained):
 def test_the_official_scorer_accepts_the_output_and_agrees(trained):
     gold = sample("test", longest=24)
     parsed = trained.parser.parse(gold)
-    texts = ["".join(s.to_conllu() for s in sentences) for sentences in (gold, parsed)]
-    official = udeval.evaluate(*(udeval.load_conllu(io.StringIO(t), "sample", {}) for t in texts))
-    ours = score(gold, parsed)
-    assert 100 * official["UAS"].f1 == pytest.approx(ours.uas)
-    assert 100 * official["LAS"].f1 == pytest.approx(ours.las)
+    official, ours = official_scores(gold, parsed), score(gold, parsed)
+    assert (official["UAS"], official["LAS"]) == pytest.approx((ours.uas, ours.las))
 
 
 def test_a_model_of_words_alone_takes_lists_of_forms():
@@ -81,6 +76,7 @@ def test_a_model_of_words_alone_takes_lists_of_forms():
     [
         ("She reads .", JaxparseError, r"pass \[sentence\]"),
         (["She", "reads"], JaxparseError, "a sentence is a list of forms"),
+        ([Sentence.from_text("She reads.")], JaxparseError, "reads words, not raw text"),
         ([["She", "reads"]], JaxparseError, "UPOS is '_'"),
         ([["a"] * (MAX_WORDS + 1)], TreebankError, f"limit of {MAX_WORDS} words"),
     ],
@@ -95,23 +91,22 @@ def test_no_sentences_give_none(trained):
 
 
 def test_pruning_follows_a_sentences_own_length():
-    system = new_system(tiny("sparse-so", "decoder.exact_up_to=10"), sample("train"))
+    system, _ = new_system(tiny("sparse-so", "decoder.exact_up_to=10"), sample("train"))
     predictor, pruned = Predictor(system), {}
 
     def record(params, batch):
-        for words in batch.lengths[batch.lengths > 0]:
-            pruned[int(words)] = system.search.is_pruned(batch.words.shape[1] - 1)
-        return batch.words * 0, batch.words * 0
+        for words in batch.tokens.lengths[batch.tokens.lengths > 0]:
+            pruned[int(words)] = system.search.is_pruned(batch.tokens.words.shape[1] - 1)
 
-    predictor._predict = record
+    predictor.step, system.annotate = lambda request: record, lambda *_: []
     predictor(None, sample("train"))
     assert pruned == {len(s): len(s) > 10 for s in sample("train")}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["lstm1-fo", "sparse-so"])
+@pytest.mark.parametrize("name", ["lstm1-fo", "sparse-so", "default"])
 def test_the_longest_sentence_is_parsed_among_short_ones(name):
-    parser = jaxparse.train(tiny(name), sample("train", longest=7), progress=False).parser
+    parser = untrained(tiny(name), sample("train"))
     sentences = [sample("dev")[0], long_sentence(MAX_WORDS), sample("dev")[1]]
     for given, parsed in zip(sentences, parser.parse(sentences), strict=True):
         check_tree(parsed)

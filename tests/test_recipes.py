@@ -42,6 +42,11 @@ def test_a_recipe_is_frozen_and_survives_json():
         ("training.learning_rate=nan", "training.learning_rate='nan'"),
         ("decoder.parts=uncles", "'siblings', 'grandparents' or 'grand_siblings'"),
         ("decoder=mst", "mst scores arcs only"),
+        ("decoder=beam", "'eisner' or 'mst' or 'pointer'"),
+        ("decoder=pointer", "needs units=characters"),
+        ("loss=heads", "trains arcs only"),
+        ("units=characters", "cannot read them"),
+        ("pretrained.groups=0", "pretrained.groups='0'"),
     ],
 )
 def test_a_bad_setting_is_named(setting, message):
@@ -52,6 +57,23 @@ def test_a_bad_setting_is_named(setting, message):
 def test_an_unknown_name_lists_the_known_ones():
     with pytest.raises(JaxparseError, match=r"'lstm3-fo'.*lstm1-fo.*sparse-to"):
         Recipe.named("lstm3-fo")
+
+
+@pytest.mark.parametrize("name", ["char-pointer", "char-eisner"])
+def test_character_recipes_have_their_papers_settings(name):
+    recipe = Recipe.named(name)
+    encoder, training = recipe.encoder, recipe.training
+    assert (encoder.word_size, encoder.layers, encoder.lstm_size) == (500, 3, 512)
+    assert (encoder.pointer_size, encoder.mlp_size, encoder.label_size) == (512, 512, 128)
+    assert (training.batch_size, training.learning_rate, encoder.dropout) == (32, 0.001, 0.33)
+    assert (training.decay, training.clip, training.beta2) == (0.75, 5, 0.9)
+
+
+def test_only_the_end_of_several_groups_of_settings_has_to_be_valid():
+    recipe = Recipe.named("default").override(
+        ["decoder.parts=siblings"], ["decoder=eisner", "loss=crf"]
+    )
+    assert (recipe.decoder.kind, recipe.decoder.parts) == ("eisner", ("siblings",))
 
 
 def test_none_can_be_spelled_out_and_the_kind_can_come_last():

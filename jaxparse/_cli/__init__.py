@@ -1,6 +1,7 @@
 """The command line: argument parsing and printing, nothing else."""
 
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -8,17 +9,21 @@ from typing import NoReturn
 
 import tyro
 
-from jaxparse._cli import commands
+from jaxparse._cli import parsing, scoring, show, training
+from jaxparse._cli.allocator import reuse_freed_memory
 from jaxparse._errors import JaxparseError
 from jaxparse.treebank import TreebankError
 
-COMMANDS = (commands.train, commands.parse, commands.evaluate, commands.score)
-INTERRUPTED = 130
+COMMANDS = (training.train, parsing.parse, parsing.evaluate, scoring.score, show.show)
+# A shell's status for a process that a signal ended.
+INTERRUPTED, TERMINATED = 128 + signal.SIGINT, 128 + signal.SIGTERM
 
 
 def main() -> NoReturn:
+    reuse_freed_memory()
+    signal.signal(signal.SIGTERM, _terminate)
     status = run(sys.argv[1:])
-    if status == INTERRUPTED:
+    if status in (INTERRUPTED, TERMINATED):
         # An interrupted compilation goes on in a thread, and can crash the interpreter's shutdown.
         os._exit(status)
     sys.exit(status)
@@ -33,7 +38,7 @@ def run(arguments: Sequence[str]) -> int:
                 {command.__name__: command for command in COMMANDS},
                 args=arguments,
                 prog="jaxparse",
-                description="Train, run and score dependency parsers.",
+                description="Train, run and score dependency parsers, and draw their trees.",
                 config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
             )
     except BrokenPipeError:
@@ -48,10 +53,15 @@ def run(arguments: Sequence[str]) -> int:
             raise
         _say("error: out of memory; lower training.batch_size or decoder.exact_up_to")
         return 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         _say("interrupted")
-        return INTERRUPTED
+        return TERMINATED if interrupt.args == (signal.SIGTERM,) else INTERRUPTED
     return 0
+
+
+def _terminate(number: int, _: object) -> NoReturn:
+    """Unwind as for Ctrl-C, so that no partial file is left."""
+    raise KeyboardInterrupt(number)
 
 
 def _say(message: str) -> None:

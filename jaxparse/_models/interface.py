@@ -1,7 +1,7 @@
 """What every graph-based model reads and returns."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -27,8 +27,28 @@ Positions = Mapping[str, Int[Array, " batch *#parts"]]
 Column = Int[Array | np.ndarray, "*batch N"]
 
 
+class Bag(NamedTuple):
+    """A few features for each position, and how often each occurs in the training data."""
+
+    ids: Int[Array | np.ndarray, "*batch N slots"]
+    counts: Int[Array | np.ndarray, "*batch N slots"]
+
+
+class Sizes(NamedTuple):
+    """How many ids each input has, and how many classes each output."""
+
+    words: int
+    tags: int
+    labels: int
+    ngrams: int = 0
+    morphology: int = 0
+    vectors: int = 0
+    tagger_classes: int = 0
+    types: int = 0
+
+
 class Tokens(NamedTuple):
-    """Sentences as ids, with the root at position 0."""
+    """Sentences as ids, with the root at position 0. At character level, "words" are characters."""
 
     words: Column
     # The first five characters of each word.
@@ -36,6 +56,12 @@ class Tokens(NamedTuple):
     tags: Column
     # How often each word occurs in the training data.
     counts: Column
+    ngrams: Bag | None = None
+    morphology: Bag | None = None
+    # Rows of the table of pretrained vectors.
+    vectors: Column | None = None
+    # A transformer's states, or the `Subwords` that they are computed from when it is fine-tuned.
+    contextual: Any = None
 
     @property
     def is_word(self) -> Bool[Array, "batch N"]:
@@ -60,9 +86,18 @@ class PartScorer(Protocol):
         """The score of each label on each word's arc."""
 
 
+class Analysis(NamedTuple):
+    """What a graph-based model makes of a batch."""
+
+    scorer: PartScorer
+    tags: Float[Array, "batch N classes"] | None = None
+    # A second model's scores, which are trained apart and added in prediction.
+    sparse: PartScorer | None = None
+
+
 def at(
-    values: Shaped[Array, "batch N features"], positions: Int[Array, " batch *parts"]
-) -> Shaped[Array, " batch *parts features"]:
+    values: Shaped[Array, "batch N *features"], positions: Int[Array, " batch *parts"]
+) -> Shaped[Array, "batch ..."]:
     """Each sentence's values at its own positions."""
     return jax.vmap(lambda rows, index: jnp.take(rows, index, axis=0, mode="clip"))(
         values, positions

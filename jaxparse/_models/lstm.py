@@ -1,186 +1,66 @@
-"""A bidirectional LSTM that leaves as little work as possible inside its scans.
-
-Both directions advance in one scan, as independent operations that a device can overlap. The
-gradient is written out, because autodiff would add to the weights' gradient at every time step,
-where one large product after the scan will do.
-"""
-
-from collections.abc import Callable
-from typing import Any, NamedTuple
+"""LSTM layers, with one dropout mask per sentence on their outputs and their recurrence."""
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import lax
 from jaxtyping import Array, Bool, Float
 
-State = Float[Array, "batch size"]
-Gates = Float[Array, "batch 4*size"]
-Inputs = Float[Array, "time batch features"]
-Outputs = Float[Array, "time batch size"]
-Mask = Bool[Array, "time batch"]
+from jaxparse._models.noise import Noise
+from jaxparse._models.recurrence import Weights, lstms
 
-# An input this low shuts every gate, so that padding leaves a zero state and has no gradient.
-SHUT = -1e4
+Sequences = Float[Array, "batch time features"]
+Mask = Bool[Array, "batch time"]
 
 
-class Weights(NamedTuple):
-    """One direction of one layer. The gates are in the order input, forget, cell, output."""
-
-    input: Float[Array, "features 4*size"]
-    recurrent: Float[Array, "size 4*size"]
-    bias: Float[Array, " 4*size"]
-
-
-class Trace(NamedTuple):
-    """What a step leaves for the backward pass."""
-
-    hidden: Float[Array, "*time batch size"]
-    gates: Float[Array, "*time batch 4*size"]
-    previous_cell: Float[Array, "*time batch size"]
-
-
-class BiLSTM(nn.Module):
-    """Stacked bidirectional LSTM layers, with `size` units in each direction."""
-
+class _Recurrent(nn.Module):
     size: int
-    layers: int
+    dropout: float = 0.0
+    dtype: str = "float32"
 
-    @nn.compact
-    def __call__(
-        self, inputs: Float[Array, "batch time features"], mask: Bool[Array, "batch time"]
-    ) -> Float[Array, "batch time 2*size"]:
-        states, masks = inputs.swapaxes(0, 1), [mask.T, mask.T[::-1]]
-        for layer in range(self.layers):
-            weights = [
-                self._weights(f"{direction}_{layer}", states.shape[-1])
-                for direction in ("forward", "backward")
-            ]
-            forward, backward = lstms(weights, [states, states[::-1]], masks)
-            states = jnp.concatenate([forward, backward[::-1]], axis=-1)
-        return states.swapaxes(0, 1)
-
+    @nn.nowrap
     def _weights(self, name: str, features: int) -> Weights:
         glorot, gates = nn.initializers.glorot_uniform(), 4 * self.size
         return Weights(
-            self.param(f"{name}_input", glorot, (features, gates)),
-            self.param(f"{name}_recurrent", glorot, (self.size, gates)),
+            self.param(f"{name}_input", glorot, (features, gates)).astype(self.dtype),
+            self.param(f"{name}_recurrent", glorot, (self.size, gates)).astype(self.dtype),
             self.param(f"{name}_bias", nn.initializers.zeros, (gates,)),
         )
 
 
-@jax.custom_vjp
-def lstms(weights: list[Weights], inputs: list[Inputs], masks: list[Mask]) -> list[Outputs]:
-    """Run several left-to-right LSTMs side by side, each on its own inputs."""
-    return _forward(weights, inputs, masks)[0]
+class BiLSTM(_Recurrent):
+    """Stacked bidirectional layers, with `size` units in each direction."""
+
+    layers: int = 1
+
+    @nn.compact
+    def __call__(self, inputs: Sequences, mask: Mask, noise: Noise) -> Sequences:
+        states, masks = noise.drop_units("input", self.dropout, inputs), [mask.T, mask.T[::-1]]
+        for layer in range(self.layers):
+            weights = [
+                self._weights(name, states.shape[-1])._replace(
+                    keep=noise.mask(name, self.dropout, self.size)
+                )
+                for name in (f"forward_{layer}", f"backward_{layer}")
+            ]
+            by_time = states.swapaxes(0, 1)
+            forward, backward = lstms(weights, [by_time, by_time[::-1]], masks)
+            states = jnp.concatenate([forward, backward[::-1]], axis=-1).swapaxes(0, 1)
+            states = noise.drop_units(f"output_{layer}", self.dropout, states)
+        return states
 
 
-def _forward(
-    weights: list[Weights], inputs: list[Inputs], masks: list[Mask]
-) -> tuple[list[Outputs], tuple[list[Weights], list[Inputs], list[Trace]]]:
-    projected = [_times(x, w.input) for x, w in zip(inputs, weights, strict=True)]
-    zeros = jnp.zeros((masks[0].shape[1], len(weights[0].recurrent)), projected[0].dtype)
-    traces = _scan_each(_step, weights, (zeros, zeros), list(zip(projected, masks, strict=True)))
-    return [trace.hidden for trace in traces], (weights, inputs, traces)
+class LSTM(_Recurrent):
+    """One left-to-right layer."""
+
+    @nn.compact
+    def weights(self, features: int) -> Weights:
+        return self._weights("forward", features)
+
+    def __call__(self, inputs: Sequences, mask: Mask, noise: Noise) -> Sequences:
+        return run(self.weights(inputs.shape[-1]), inputs, mask, noise, self.dropout)
 
 
-def _step(
-    weights: Weights, state: tuple[State, State], given: tuple[Gates, Bool[Array, " batch"]]
-) -> tuple[tuple[State, State], Trace]:
-    (hidden, previous_cell), (projected, is_real) = state, given
-    total = projected + hidden @ weights.recurrent + weights.bias[None]
-    # With a = 1/2, a tanh(a x) + 1 - a is the sigmoid, so one tanh activates all four gates.
-    a = np.repeat([[0.5, 0.5, 1.0, 0.5]], hidden.shape[-1], axis=1).astype(total.dtype)
-    gates = a * jnp.tanh(a * jnp.where(is_real[:, None], total, SHUT)) + (1 - a)
-    admit, keep, candidate, emit = jnp.split(gates, 4, axis=-1)
-    cell = keep * previous_cell + admit * candidate
-    hidden = emit * jnp.tanh(cell)
-    return (hidden, cell), Trace(hidden, gates, previous_cell)
-
-
-class Slopes(NamedTuple):
-    """A step's local derivatives, which do not depend on the gradient that flows through it."""
-
-    # Of the cell by the first three gates' inputs, and of the hidden state by the fourth's.
-    by_gate_input: Float[Array, "*time batch 4 size"]
-    hidden_by_cell: Float[Array, "*time batch size"]
-    cell_by_previous_cell: Float[Array, "*time batch size"]
-
-
-def _slopes(trace: Trace) -> Slopes:
-    admit, keep, candidate, emit = jnp.split(trace.gates, 4, axis=-1)
-    squashed = jnp.tanh(keep * trace.previous_cell + admit * candidate)
-    by_gate_input = [
-        candidate * admit * (1 - admit),
-        trace.previous_cell * keep * (1 - keep),
-        admit * (1 - candidate**2),
-        squashed * emit * (1 - emit),
-    ]
-    return Slopes(jnp.stack(by_gate_input, axis=-2), emit * (1 - squashed**2), keep)
-
-
-def _step_back(
-    recurrent: Float[Array, "size 4*size"], state: tuple[State, State], given: tuple[State, Slopes]
-) -> tuple[tuple[State, State], Gates]:
-    (d_hidden, d_cell), (d_output, slopes) = state, given
-    d_hidden = d_hidden + d_output
-    d_cell = d_cell + d_hidden * slopes.hidden_by_cell
-    feeds_cell = np.array([True, True, True, False])[None, :, None]
-    d_total = slopes.by_gate_input * jnp.where(feeds_cell, d_cell[:, None], d_hidden[:, None])
-    d_total = d_total.reshape(len(d_total), -1)
-    return (d_total @ recurrent, d_cell * slopes.cell_by_previous_cell), d_total
-
-
-def _backward(
-    residuals: tuple[list[Weights], list[Inputs], list[Trace]], d_outputs: list[Outputs]
-) -> tuple[list[Weights], list[Inputs], None]:
-    weights, inputs, traces = residuals
-    zeros = jnp.zeros_like(d_outputs[0][0])
-    given = list(zip(d_outputs, map(_slopes, traces), strict=True))
-    transposed = [w.recurrent.T for w in weights]
-    d_totals = _scan_each(_step_back, transposed, (zeros, zeros), given, reverse=True)
-    d_weights = [
-        Weights(_outer(x, d_total), _outer(_delayed(trace.hidden), d_total), d_total.sum((0, 1)))
-        for x, trace, d_total in zip(inputs, traces, d_totals, strict=True)
-    ]
-    d_inputs = [_times(d_total, w.input.T) for d_total, w in zip(d_totals, weights, strict=True)]
-    return d_weights, d_inputs, None
-
-
-lstms.defvjp(_forward, _backward)
-
-
-def _scan_each(
-    step: Callable[[Any, Any, Any], tuple[Any, Any]],
-    constants: list[Any],
-    start: Any,
-    sequences: list[Any],
-    *,
-    reverse: bool = False,
-) -> list[Any]:
-    """One scan that does the work of a scan of `step` per constant and sequence."""
-
-    def step_each(states: list[Any], given: list[Any]) -> tuple[list[Any], list[Any]]:
-        results = list(map(step, constants, states, given))
-        return [state for state, _ in results], [output for _, output in results]
-
-    return lax.scan(step_each, [start] * len(constants), sequences, reverse=reverse)[1]
-
-
-def _times(
-    values: Float[Array, "time batch a"], matrix: Float[Array, "a b"]
-) -> Float[Array, "time batch b"]:
-    return (values.reshape(-1, len(matrix)) @ matrix).reshape(*values.shape[:2], matrix.shape[1])
-
-
-def _outer(
-    left: Float[Array, "time batch a"], right: Float[Array, "time batch b"]
-) -> Float[Array, "a b"]:
-    """The sum of outer products over time and batch."""
-    return left.reshape(-1, left.shape[-1]).T @ right.reshape(-1, right.shape[-1])
-
-
-def _delayed(states: Outputs) -> Outputs:
-    """At each step, the state before it."""
-    return jnp.pad(states[:-1], ((1, 0), (0, 0), (0, 0)))
+def run(weights: Weights, inputs: Sequences, mask: Mask, noise: Noise, dropout: float) -> Sequences:
+    """What `LSTM` computes, for callers that also step through its weights themselves."""
+    weights = weights._replace(keep=noise.mask("decoder", dropout, len(weights.recurrent)))
+    [states] = lstms([weights], [inputs.swapaxes(0, 1)], [mask.T])
+    return noise.drop_units("decoded", dropout, states.swapaxes(0, 1))

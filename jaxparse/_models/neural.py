@@ -1,111 +1,74 @@
-"""The study's neural model: embeddings, a BiLSTM and MLP scorers (its section 3.1)."""
-
-import functools
-import operator
+"""The neural graph-based model: embeddings, a BiLSTM and scorers."""
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
-from flax import struct
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
-from jaxparse._models.interface import PADDING, ROLES, UNKNOWN, Positions, Tokens, at
-from jaxparse._models.lstm import BiLSTM
-from jaxparse._recipes import LstmConfig
-
-# Bounds a role's term in a hidden layer, so that exp(2 * the sum of four) fits in float32.
-TERM_LIMIT = 10.0
-
-Dense = functools.partial(nn.Dense, kernel_init=nn.initializers.glorot_uniform())
+from jaxparse._models.embeddings import embed
+from jaxparse._models.interface import PADDING, RESERVED, ROLES, Analysis, Sizes, Tokens
+from jaxparse._models.lstm import LSTM, BiLSTM
+from jaxparse._models.noise import Noise
+from jaxparse._models.scorers import Dense, States, biaffine_scorer, hidden_layer, mlp_scorer
+from jaxparse._models.sparse import SparseModel
+from jaxparse._recipes import LstmConfig, Recipe, SparseConfig
 
 
-@struct.dataclass
-class PartMLP:
-    """The MLP `output . tanh(sum of one term per role)`, ready to score any parts.
+class Network(nn.Module):
+    """What the neural models share: the encoder, and the tagger on top of it."""
 
-    tanh(a + b) = 1 - 2 / (1 + exp(2a) exp(2b)), so the exponentials are taken once per word,
-    which leaves a product and a division for each of the n^2 to n^4 parts.
-    """
-
-    factors: dict[str, Float[Array, "batch N hidden"]]
-    output: Float[Array, " hidden"]
-
-    def __call__(self, positions: Positions) -> Float[Array, " batch *parts"]:
-        factors = (at(factor, positions[role]) for role, factor in self.factors.items())
-        product = functools.reduce(operator.mul, factors)
-        output = jnp.broadcast_to(self.output, product.shape)
-        return self.output.sum() - 2 * (output / (1 + product)).sum(axis=-1)
-
-
-@struct.dataclass
-class NeuralScorer:
-    """The `PartScorer` of a `NeuralModel`."""
-
-    tables: dict[str, PartMLP]
-    label_heads: Float[Array, "batch N hidden"]
-    label_dependents: Float[Array, "batch N hidden"]
-    label_kernel: Float[Array, "hidden labels"]
-    label_bias: Float[Array, " labels"]
+    recipe: Recipe
+    sizes: Sizes
 
     @property
-    def values_per_part(self) -> int:
-        return len(self.tables["arcs"].output)
+    def config(self) -> LstmConfig:
+        assert isinstance(self.recipe.encoder, LstmConfig)
+        return self.recipe.encoder
 
-    def score(self, table: str, positions: Positions) -> Float[Array, " batch *parts"]:
-        return self.tables[table](positions)
+    @nn.nowrap
+    def encode(self, tokens: Tokens, noise: Noise) -> States:
+        config = self.config
+        encoder = BiLSTM(
+            config.lstm_size, config.dropout, config.dtype, config.layers, name="encoder"
+        )
+        return encoder(
+            embed(self.recipe, self.sizes, tokens, noise), tokens.words != PADDING, noise
+        )
 
-    def label(self, heads: Int[Array, "batch N"]) -> Float[Array, "batch N labels"]:
-        hidden = jnp.tanh(at(self.label_heads, heads) + self.label_dependents)
-        return hidden @ self.label_kernel + self.label_bias[None, None]
+    @nn.nowrap
+    def tag(self, states: States, noise: Noise) -> Float[Array, "batch N classes"] | None:
+        if not self.sizes.tagger_classes:
+            return None
+        hidden = hidden_layer("tagger", self.config.mlp_size, states, noise, self.config.dropout)
+        return Dense(self.sizes.tagger_classes, name="tagger_output")(hidden)
 
 
-class NeuralModel(nn.Module):
-    """One MLP per role over the BiLSTM's states, then one MLP per kind of part over those."""
-
-    config: LstmConfig
-    tables: tuple[str, ...]
-    words: int
-    tags: int
-    labels: int
+class NeuralModel(Network):
+    """The study's model (its section 3.1), and with other settings every later graph-based one."""
 
     @nn.compact
-    def __call__(self, tokens: Tokens, *, training: bool) -> NeuralScorer:
-        size = self.config.mlp_size
-        encoder = BiLSTM(self.config.lstm_size, self.config.layers, name="encoder")
-        states = encoder(self._embed(tokens, training), tokens.words != PADDING)
-        roles = dict.fromkeys(role for table in self.tables for role in ROLES[table])
-        in_role = {role: jnp.tanh(Dense(size, name=role)(states)) for role in roles}
-        return NeuralScorer(
-            tables={table: self._part_mlp(table, in_role) for table in self.tables},
-            label_heads=Dense(size, name="label_head", use_bias=False)(states),
-            label_dependents=Dense(size, name="label_dependent")(states),
-            label_kernel=self.param(
-                "label_kernel", nn.initializers.glorot_uniform(), (size, self.labels)
-            ),
-            label_bias=self.param("label_bias", nn.initializers.zeros, (self.labels,)),
-        )
+    def __call__(self, tokens: Tokens, noise: Noise) -> Analysis:
+        config, labels = self.config, self.sizes.labels
+        encoded = self.encode(tokens, noise)
+        states = dict.fromkeys(ROLES["grand_siblings"], encoded)
+        if config.pointer_size:
+            # Left to right, each token points at its head. The decoder LSTM never sees earlier
+            # choices, so all arcs are scored (Fernández-González and Gómez-Rodríguez 2019).
+            decoder = LSTM(config.pointer_size, config.dropout, config.dtype, name="decoder")
+            states["dependent"] = decoder(encoded, tokens.words != PADDING, noise)
 
-    def _embed(self, tokens: Tokens, training: bool) -> Float[Array, "batch N features"]:
-        words, alpha = tokens.words, self.config.word_dropout
-        if training and alpha:
-            draws = jax.random.uniform(self.make_rng("dropout"), words.shape)
-            dropped = tokens.is_word & (draws < alpha / (alpha + tokens.counts))
-            words = jnp.where(dropped, UNKNOWN, words)
-        init = nn.initializers.variance_scaling(1.0, "fan_out", "uniform")
-        embed = functools.partial(nn.Embed, embedding_init=init)
-        return jnp.concatenate(
-            [
-                embed(self.words, self.config.word_size, name="words")(words),
-                embed(self.tags, self.config.tag_size, name="tags")(tokens.tags),
-            ],
-            axis=-1,
-        )
+        tables = ("arcs",) if self.recipe.loss == "heads" else ("arcs", *self.recipe.decoder.parts)
+        if config.scorer == "mlp":
+            scorer = mlp_scorer(self, config, tables, states, labels)
+        else:
+            scorer = biaffine_scorer(self, config, tables, states, labels, noise)
+        tags = self.tag(encoded, noise)
+        if not config.sparse_bits:
+            return Analysis(scorer, tags)
 
-    def _part_mlp(self, table: str, in_role: dict[str, Float[Array, "batch N size"]]) -> PartMLP:
-        size, factors = self.config.mlp_size, {}
-        for role in ROLES[table]:
-            # A layer over concatenated roles is a sum of one layer per role, with one bias.
-            term = Dense(size, use_bias=role == "dependent", name=f"{table}_{role}")(in_role[role])
-            factors[role] = jnp.exp(2 * jnp.clip(term, -TERM_LIMIT, TERM_LIMIT))
-        output = self.param(f"{table}_output", nn.initializers.glorot_uniform(), (size, 1))
-        return PartMLP(factors, output[:, 0])
+        sizes = self.sizes
+        if tags is not None:  # Sparse features need tags, and predicted ones will do.
+            predicted = len(RESERVED) + tags.argmax(axis=-1)
+            tokens = tokens._replace(tags=jnp.where(tokens.is_word, predicted, tokens.tags))
+            sizes = sizes._replace(tags=len(RESERVED) + sizes.tagger_classes)
+        sparse = SparseModel(SparseConfig(hash_bits=config.sparse_bits), sizes, name="sparse")
+        return Analysis(scorer, tags, sparse(tokens, noise).scorer)

@@ -9,7 +9,8 @@ from jaxtyping import Array, Float, Int, UInt32
 
 from jaxparse._models import templates
 from jaxparse._models.hashing import hash_templates, mix
-from jaxparse._models.interface import Positions, Tokens, at
+from jaxparse._models.interface import Analysis, Positions, Sizes, Tokens, at
+from jaxparse._models.noise import Noise
 from jaxparse._recipes import SparseConfig
 
 # Distances fall into the classes 1, 2, 3, 4, 5, 6-10 and 11 or more.
@@ -78,13 +79,12 @@ class SparseModel(nn.Module):
     """One weight vector, shared by the features of all parts and of the labels."""
 
     config: SparseConfig
-    tags: int
-    labels: int
+    sizes: Sizes
 
     @nn.compact
-    def __call__(self, tokens: Tokens, *, training: bool) -> SparseScorer:
+    def __call__(self, tokens: Tokens, noise: Noise) -> Analysis:
         weights = self.param("weights", nn.initializers.zeros, (2**self.config.hash_bits,))
-        return SparseScorer(weights, tokens, self.tags, self.labels)
+        return Analysis(SparseScorer(weights, tokens, self.sizes.tags, self.sizes.labels))
 
 
 def _join(

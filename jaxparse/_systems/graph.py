@@ -1,107 +1,125 @@
 """Graph-based parsing: a model scores parts, and a decoder finds the best tree."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
-import flax.linen as nn
-import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
 
-from jaxparse._models.interface import Column, PartScorer, Tokens
+from jaxparse._errors import JaxparseError
+from jaxparse._models.combined import Sum
+from jaxparse._models.interface import Analysis, Column, Tokens
 from jaxparse._models.neural import NeuralModel
+from jaxparse._models.noise import Noise
 from jaxparse._models.sparse import SparseModel
-from jaxparse._recipes import LstmConfig, Recipe, SparseConfig
-from jaxparse._systems.lexicon import NO_LABEL, Lexicon
-from jaxparse._systems.losses import LOSSES
-from jaxparse._systems.protocol import Params, TrainingSet
-from jaxparse._systems.reachable import is_reachable, nearest_reachable
+from jaxparse._recipes import DecoderConfig, LstmConfig, Recipe, SparseConfig
+from jaxparse._systems.base import BaseSystem
+from jaxparse._systems.contextual import Contextual
+from jaxparse._systems.losses import LOSSES, Gold, class_loss, cross_entropy
+from jaxparse._systems.outputs import ABSENT, with_root
+from jaxparse._systems.protocol import Params, Request, TrainingSet
+from jaxparse._systems.reachable import reachable_targets
 from jaxparse._systems.search import Search
+from jaxparse._systems.trees import Trees, find_trees, known_heads, write_trees
+from jaxparse._systems.vocabulary import Vocabularies
 from jaxparse.treebank import Sentence
-
-
-class Tree(NamedTuple):
-    heads: Column
-    labels: Column
 
 
 class Annotated(NamedTuple):
     tokens: Tokens
-    gold: Tree
-    # The heads to train towards: the gold ones, if the decoder can reach them.
-    target: Column
+    gold: Gold
+    # The tagger's class of each token.
+    classes: Column
+    # At character level: each character's head, and each word's last character.
+    pointers: Column | None = None
+    last_characters: Column | None = None
 
 
-class GraphSystem:
-    """The `System` of every recipe that is "scores, then decoder"."""
+class Query(NamedTuple):
+    tokens: Tokens
+    known: Column | None
+    # At character level: where words must and must not start.
+    boundaries: Column | None = None
 
-    def __init__(self, recipe: Recipe, lexicon: Lexicon) -> None:
-        self.recipe = recipe
-        self.vocabularies = lexicon.vocabularies
-        self.lexicon = lexicon
+
+class Prediction(NamedTuple):
+    trees: Trees
+    tags: Column | None
+    last_characters: Column | None = None
+
+
+class GraphSystem(BaseSystem):
+    """The `System` of every word-level recipe."""
+
+    def __init__(
+        self, recipe: Recipe, vocabularies: Vocabularies, contextual: Contextual | None
+    ) -> None:
+        super().__init__(recipe, vocabularies, contextual)
+        assert isinstance(recipe.decoder, DecoderConfig)
         self.search = Search(recipe.decoder)
         self.breaks = self.search.breaks
-        self.model = _build_model(recipe, self.search, lexicon)
+        match recipe.encoder:
+            case LstmConfig():
+                self.model = NeuralModel(recipe, self.sizes)
+            case SparseConfig():
+                self.model = SparseModel(recipe.encoder, self.sizes)
 
     def cost(self, width: int) -> int:
         return self.search.cost(width)
 
     def training_set(self, sentences: Sequence[Sentence]) -> TrainingSet:
-        decoder = self.search.decoder
-        gold = [np.array([-1, *sentence.heads], np.int32) for sentence in sentences]
-        hard = [index for index, heads in enumerate(gold) if not is_reachable(heads, decoder)]
-        nearest = dict(zip(hard, nearest_reachable([gold[i] for i in hard], decoder), strict=True))
-        examples = [
-            Annotated(
-                tokens,
-                Tree(gold[index], self.lexicon.encode_labels(sentences[index])),
-                target=nearest.get(index, gold[index]),
+        trees = [with_root(sentence.heads) for sentence in sentences]
+        targets = reachable_targets(trees, self.search.decoder)
+        any_partial = any(None in sentence.heads for sentence in sentences)
+        examples, changed = [], 0
+        inputs = self.read(sentences, training=True)
+        for sentence, tokens, heads, target in zip(sentences, inputs, trees, targets, strict=True):
+            known = target.copy()
+            known[heads == ABSENT] = ABSENT
+            changed += bool((known != heads).any())
+            labels = self.outputs.encode_labels(sentence.heads, sentence.labels)
+            gold = Gold(heads, labels, target, known if any_partial else None)
+            tags = self.outputs.encode_tags(self.outputs.tags_of(sentence))
+            examples.append(Annotated(tokens, gold, tags))
+        return TrainingSet(examples, projectivized=changed)
+
+    def inputs(self, sentences: Sequence[Sentence], request: Request) -> list[Query]:
+        if request.confidence and self.recipe.loss == "margin":
+            raise JaxparseError(
+                f"{self.recipe.name} cannot give confidences: the scores of loss=margin are not "
+                "probabilities. Train with --set loss=crf, or use the recipe default"
             )
-            for index, tokens in enumerate(self.inputs(sentences))
+        root = self.outputs.root_label
+        return [
+            Query(tokens, known_heads(sentence, root) if request.keep_annotated else None)
+            for sentence, tokens in zip(sentences, self.read(sentences), strict=True)
         ]
-        return TrainingSet(examples, projectivized=len(hard))
 
-    def inputs(self, sentences: Sequence[Sentence]) -> list[Tokens]:
-        return self.lexicon.encode(sentences)
+    def loss(self, params: Params, batch: Annotated, noise: Noise) -> Float[Array, " batch"]:
+        analysis: Analysis = self.apply(params, batch.tokens, noise)
+        lengths = batch.tokens.lengths
+        loss = LOSSES[self.recipe.loss](self.search, analysis.scorer, batch.gold, lengths)
+        if analysis.tags is not None:
+            loss += class_loss(cross_entropy, analysis.tags, batch.classes, lengths)
+        if analysis.sparse is not None:
+            # Under one loss, the sparse model would fit the data first and starve the other.
+            loss += LOSSES["margin"](self.search, analysis.sparse, batch.gold, lengths)
+        return loss
 
-    def init(self, key: PRNGKeyArray) -> Params:
-        blank = Tokens(*[jnp.zeros((1, 2), jnp.int32)] * len(Tokens._fields))
-        return self.model.init(key, blank, training=False)["params"]
+    def predict(self, params: Params, batch: Query, request: Request) -> Prediction:
+        scorer, tags, sparse = self.apply(params, batch.tokens, Noise())
+        if isinstance(self.recipe.encoder, LstmConfig) and sparse is not None:
+            scorer = Sum(scorer, sparse, self.recipe.encoder.sparse_weight)
+        lengths, size = batch.tokens.lengths, batch.tokens.words.shape[1]
+        trees = find_trees(self.search, scorer, lengths, size, batch.known, request)
+        return Prediction(trees, None if tags is None else tags.argmax(axis=-1))
 
-    def scorer(self, params: Params, tokens: Tokens, key: PRNGKeyArray | None = None) -> PartScorer:
-        """The encoded sentences. A key turns dropout on."""
-        rngs = None if key is None else {"dropout": key}
-        scorer = self.model.apply({"params": params}, tokens, training=key is not None, rngs=rngs)
-        return cast(PartScorer, scorer)
-
-    def loss(self, params: Params, batch: Annotated, key: PRNGKeyArray) -> Float[Array, " batch"]:
-        tokens, gold, loss = batch.tokens, batch.gold, LOSSES[self.recipe.loss]
-        scorer = self.scorer(params, tokens, key)
-        target = jnp.where(tokens.is_word, batch.target, -1)
-        label_scores = scorer.label(jnp.maximum(gold.heads, 0))
-        label_losses = loss.label(
-            label_scores, nn.one_hot(gold.labels, label_scores.shape[-1], dtype=bool)
-        )
-        has_label = tokens.is_word & (gold.labels != NO_LABEL)
-        tree_losses = loss.tree(self.search, scorer, target, tokens.lengths)
-        return tree_losses + label_losses.sum(axis=-1, where=has_label)
-
-    def predict(self, params: Params, batch: Tokens) -> Tree:
-        scorer = self.scorer(params, batch)
-        rows, size = batch.words.shape
-        scores = self.search.scores(scorer, batch.lengths, jnp.zeros((rows, size, size)))
-        heads = self.search.decoder.decode(scores, batch.lengths).heads
-        return Tree(heads, scorer.label(jnp.maximum(heads, 0)).argmax(axis=-1))
-
-    def annotate(self, sentence: Sentence, prediction: Tree) -> Sentence:
-        heads, labels = (row[1 : len(sentence) + 1].tolist() for row in prediction)
-        return sentence.with_tree(heads, self.lexicon.decode_labels(heads, labels))
-
-
-def _build_model(recipe: Recipe, search: Search, lexicon: Lexicon) -> nn.Module:
-    tags, labels = len(lexicon.tags), len(lexicon.labels)
-    match recipe.encoder:
-        case LstmConfig():
-            return NeuralModel(recipe.encoder, search.tables, len(lexicon.words), tags, labels)
-        case SparseConfig():
-            return SparseModel(recipe.encoder, tags, labels)
+    def annotate(
+        self, sentence: Sentence, prediction: Prediction, request: Request
+    ) -> list[Sentence]:
+        if prediction.tags is not None:
+            tags = [self.outputs.tags[id] for id in prediction.tags[1 : len(sentence) + 1].tolist()]
+            if request.keep_annotated:
+                pairs = zip(self.outputs.tags_of(sentence), tags, strict=True)
+                tags = [tag if given == "_" else given for given, tag in pairs]
+            sentence = self.outputs.with_tags(sentence, tags)
+        return write_trees(sentence, prediction.trees, self.outputs, request)

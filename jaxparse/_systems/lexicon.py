@@ -1,74 +1,97 @@
-"""The strings of a word-level parser: forms and tags in, labels out."""
+"""The strings that a parser reads, and their ids."""
 
-import re
-import unicodedata
+import itertools
 import warnings
-from collections.abc import Iterable, Sequence
-from typing import Self
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int32
 
 from jaxparse._errors import JaxparseError
 from jaxparse._models.interface import UNKNOWN, Tokens
-from jaxparse._recipes import Recipe
-from jaxparse._systems.vocabulary import Vocabularies, Vocabulary, count
+from jaxparse._recipes import LstmConfig, Recipe
+from jaxparse._systems import characters, spelling
+from jaxparse._systems.vocabulary import Vocabularies, Vocabulary, count, extend
 from jaxparse.treebank import Sentence
 
-NUMBER = re.compile(r"\d+([.,: ]\d+)*")
 PREFIX_LENGTH = 5
 # With more of its tags unseen, the input probably uses another tag set.
 UNSEEN_TAG_SHARE = 0.2
-# The id of a label that the classifier does not predict.
-NO_LABEL = -1
 
 
-def normalise(form: str) -> str:
-    """Composed and lower-cased, with all numbers as one.
+class Strings(NamedTuple):
+    """One entry per token, which is a word or a character."""
 
-    >>> [normalise(form) for form in ("Två", "10 000", "2nd")]
-    ['två', '0', '2nd']
-    """
-    return "0" if NUMBER.fullmatch(form) else unicodedata.normalize("NFC", form.lower())
+    words: Sequence[str]
+    tags: Sequence[str]
+    ngrams: Sequence[Sequence[str]]
+    morphology: Sequence[Sequence[str]]
 
 
-class Lexicon:
-    """The vocabularies of a word-level parser.
-
-    The root label is not among the labels to classify: it stands exactly where the head is 0.
-    """
+class Reader:
+    """Finds in a sentence the strings that a recipe reads."""
 
     def __init__(self, recipe: Recipe, vocabularies: Vocabularies) -> None:
         self._recipe = recipe
-        self.vocabularies = vocabularies
+        neural = recipe.encoder if isinstance(recipe.encoder, LstmConfig) else LstmConfig()
+        self.by_character = recipe.units == "characters"
+        self.reads_ngrams = neural.ngram_size > 0
+        self.reads_morphology = neural.morphology and recipe.inputs == "tags"
+        self.normalise = characters.normalise_character if self.by_character else spelling.normalise
+        self._dictionary = characters.Dictionary(vocabularies.get("dictionary", {}))
+
+    def tokens(self, sentence: Sentence) -> Sequence[str]:
+        if self.by_character:
+            return list(itertools.chain(*characters.spell(sentence)))
+        if sentence._is_raw:
+            raise JaxparseError(
+                f"the recipe {self._recipe.name} reads words, not raw text. Tokenise the text and "
+                "give it as tokens, or train a character-level recipe such as chinese"
+            )
+        return sentence.forms
+
+    def __call__(self, sentence: Sentence, *, training: bool) -> Strings:
+        words = list(map(self.normalise, self.tokens(sentence)))
+        ngrams: Sequence[Sequence[str]] = ()
+        if self.reads_ngrams and self.by_character:
+            ngrams = self._dictionary.ngrams(words, self.entries(sentence) if training else ())
+        elif self.reads_ngrams:
+            ngrams = list(map(spelling.word_ngrams, sentence.forms))
+        morphology = map(spelling.morphology, sentence.lemmas, sentence.feats)
+        return Strings(
+            words,
+            self._tags(sentence) if self._recipe.inputs == "tags" else ["word"] * len(words),
+            ngrams,
+            list(morphology) if self.reads_morphology else (),
+        )
+
+    def entries(self, sentence: Sentence) -> list[str]:
+        return characters.dictionary_entries(sentence, getattr(sentence, self._recipe.tags))
+
+    def _tags(self, sentence: Sentence) -> Sequence[str]:
+        tags = getattr(sentence, self._recipe.tags)
+        if set(tags) == {"_"}:
+            raise _missing_tags(self._recipe, sentence)
+        return tags
+
+
+class Lexicon:
+    """A parser's input vocabularies."""
+
+    def __init__(self, recipe: Recipe, vocabularies: Vocabularies) -> None:
+        self._recipe = recipe
+        self.reader = Reader(recipe, vocabularies)
         self.words = Vocabulary(vocabularies["words"])
-        self.prefixes = Vocabulary(count(word[:PREFIX_LENGTH] for word in vocabularies["words"]))
+        self.prefixes = Vocabulary(vocabularies.get("prefixes") or _prefixes(vocabularies))
         self.tags = Vocabulary(vocabularies["tags"])
-        self.root_label, *_ = vocabularies["root_labels"]
-        # One-word sentences alone teach no label, which leaves UD's unspecified one.
-        self.labels = [name for name in vocabularies["labels"] if name != self.root_label] or [
-            "dep"
-        ]
-        self._label_ids = {label: index for index, label in enumerate(self.labels)}
+        self.ngrams = Vocabulary(vocabularies["ngrams"] if self.reader.reads_ngrams else {})
+        self.morphology = Vocabulary(
+            vocabularies["morphology"] if self.reader.reads_morphology else {}
+        )
+        self.vectors = Vocabulary(vocabularies["vectors"]) if "vectors" in vocabularies else None
 
-    @classmethod
-    def collect(cls, recipe: Recipe, sentences: Sequence[Sentence]) -> Self:
-        arcs = [
-            (head, label)
-            for sentence in sentences
-            for head, label in zip(sentence.heads, sentence.labels, strict=True)
-            if label is not None
-        ]
-        vocabularies = {
-            "words": count(normalise(form) for sentence in sentences for form in sentence.forms),
-            "tags": count(tag for sentence in sentences for tag in _tags(recipe, sentence)),
-            "labels": count(label for head, label in arcs if head != 0),
-            "root_labels": count(label for head, label in arcs if head == 0),
-        }
-        return cls(recipe, vocabularies)
-
-    def encode(self, sentences: Sequence[Sentence]) -> list[Tokens]:
-        encoded = [self._encode(sentence) for sentence in sentences]
+    def encode(self, sentences: Sequence[Sentence], *, training: bool = False) -> list[Tokens]:
+        encoded = [self._encode(sentence, training) for sentence in sentences]
         unseen = sum(np.count_nonzero(tokens.tags == UNKNOWN) for tokens in encoded)
         if unseen > UNSEEN_TAG_SHARE * sum(map(len, sentences)):
             warnings.warn(
@@ -78,37 +101,58 @@ class Lexicon:
             )
         return encoded
 
-    def encode_labels(self, sentence: Sentence) -> Int32[np.ndarray, " N"]:
-        ids = (
-            NO_LABEL if head == 0 or label is None else self._label_ids.get(label, NO_LABEL)
-            for head, label in zip(sentence.heads, sentence.labels, strict=True)
-        )
-        return np.array([NO_LABEL, *ids], np.int32)
+    def blank(self) -> Tokens:
+        """A root without words, which shows a model what inputs to expect."""
+        return self._ids(Strings((), (), (), ()))
 
-    def decode_labels(self, heads: Iterable[int], ids: Iterable[int]) -> list[str]:
-        return [
-            self.root_label if head == 0 else self.labels[index]
-            for head, index in zip(heads, ids, strict=True)
-        ]
-
-    def _encode(self, sentence: Sentence) -> Tokens:
-        tags = _tags(self._recipe, sentence)
-        if "_" in tags and "_" not in self.tags:
+    def _encode(self, sentence: Sentence, training: bool) -> Tokens:
+        strings = self.reader(sentence, training=training)
+        if "_" in strings.tags and "_" not in self.tags:
             raise _missing_tags(self._recipe, sentence)
-        forms = [normalise(form) for form in sentence.forms]
-        words = self.words.encode(forms)
-        prefixes = self.prefixes.encode(form[:PREFIX_LENGTH] for form in forms)
-        return Tokens(words, prefixes, self.tags.encode(tags), self.words.counts[words])
+        return self._ids(strings)
+
+    def _ids(self, strings: Strings) -> Tokens:
+        reader, words = self.reader, self.words.encode(strings.words)
+        slots = (characters if reader.by_character else spelling).NGRAM_SLOTS
+        return Tokens(
+            words=words,
+            prefixes=self.prefixes.encode(word[:PREFIX_LENGTH] for word in strings.words),
+            tags=self.tags.encode(strings.tags),
+            counts=self.words.counts[words],
+            ngrams=self.ngrams.encode_bags(strings.ngrams, slots) if reader.reads_ngrams else None,
+            morphology=self.morphology.encode_bags(strings.morphology, spelling.MORPHOLOGY_SLOTS)
+            if reader.reads_morphology
+            else None,
+            vectors=self.vectors.encode(strings.words) if self.vectors else None,
+        )
 
 
-def _tags(recipe: Recipe, sentence: Sentence) -> Sequence[str]:
-    """The tags that the model reads. Without tag input, all words get the same one."""
-    if recipe.inputs == "words":
-        return ["word"] * len(sentence)
-    tags = sentence.upos if recipe.tags == "upos" else sentence.xpos
-    if set(tags) == {"_"}:
-        raise _missing_tags(recipe, sentence)
-    return tags
+def collect_inputs(
+    recipe: Recipe, sentences: Sequence[Sentence], old: Vocabularies
+) -> Vocabularies:
+    """The `old` vocabularies, extended by the strings of these training sentences."""
+    reader = Reader(recipe, old)
+    if reader.by_character and reader.reads_ngrams:
+        old = extend(old, {"dictionary": count(itertools.chain(*map(reader.entries, sentences)))})
+        reader = Reader(recipe, old)
+    read = [reader(sentence, training=True) for sentence in sentences]
+    new = {
+        "words": count(word for strings in read for word in strings.words),
+        "tags": count(tag for strings in read for tag in strings.tags),
+    }
+    # A feature seen once would only let the model learn its sentence by heart.
+    if reader.reads_ngrams:
+        new["ngrams"] = count((f for s in read for bag in s.ngrams for f in bag), least=2)
+    if reader.reads_morphology:
+        new["morphology"] = count((f for s in read for bag in s.morphology for f in bag), least=2)
+    if "words" in old:  # Derived anew, the prefixes would get other ids.
+        old = {"prefixes": _prefixes(old), **old}
+        new["prefixes"] = _prefixes(new)
+    return extend(old, new)
+
+
+def _prefixes(vocabularies: Vocabularies) -> dict[str, int]:
+    return count(word[:PREFIX_LENGTH] for word in vocabularies["words"])
 
 
 def _missing_tags(recipe: Recipe, sentence: Sentence) -> JaxparseError:

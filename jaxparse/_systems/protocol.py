@@ -5,13 +5,17 @@ from typing import Any, NamedTuple, Protocol
 
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxparse._models.noise import Noise
 from jaxparse._recipes import Recipe
 from jaxparse._systems.vocabulary import Vocabularies
 from jaxparse.treebank import Sentence
 
-Params = Any
+# A dict of weights. Three of its keys, where present, are not trained like the rest.
+Params = dict[str, Any]
+CONSTANTS, TRANSFORMER, SPARSE = "constants", "transformer", "sparse"
 
-# A pytree of one sentence's NumPy arrays. They share their first axis: the root, then each token.
+# A pytree of one sentence's NumPy arrays, with its `Tokens` as the field `tokens`. Each array's
+# first axis is the root and then each token, or is shorter.
 Example = Any
 
 # Examples, padded with zeros and stacked. A row of zeros is an empty sentence, with no loss.
@@ -22,6 +26,14 @@ class TrainingSet(NamedTuple):
     examples: list[Example]
     # How many gold trees were out of the search's reach, and were replaced by the nearest ones.
     projectivized: int
+
+
+class Request(NamedTuple):
+    """What a prediction is to give besides the best tree, and what it is to respect."""
+
+    top_k: int | None = None
+    confidence: bool = False
+    keep_annotated: bool = False
 
 
 class System(Protocol):
@@ -46,14 +58,20 @@ class System(Protocol):
     def training_set(self, sentences: Sequence[Sentence]) -> TrainingSet:
         """Examples for `loss`, from annotated sentences."""
 
-    def inputs(self, sentences: Sequence[Sentence]) -> list[Example]:
-        """Examples for `predict`. They hold nothing of what is to be predicted."""
+    def inputs(self, sentences: Sequence[Sentence], request: Request) -> list[Example]:
+        """Examples for `predict`. Unless asked to, they hold nothing of what is to be predicted.
+
+        Raises `JaxparseError` if the request is beyond this system.
+        """
 
     def init(self, key: PRNGKeyArray) -> Params: ...
 
-    def loss(self, params: Params, batch: Batch, key: PRNGKeyArray) -> Float[Array, " batch"]: ...
+    def pretrained_params(self, sentences: Sequence[Sentence]) -> Params:
+        """The values that take the place of some of `init`'s, given the training sentences."""
 
-    def predict(self, params: Params, batch: Batch) -> Batch: ...
+    def loss(self, params: Params, batch: Batch, noise: Noise) -> Float[Array, " batch"]: ...
 
-    def annotate(self, sentence: Sentence, prediction: Example) -> Sentence:
-        """The sentence with one row of `predict`'s result, padding included, written into it."""
+    def predict(self, params: Params, batch: Batch, request: Request) -> Batch: ...
+
+    def annotate(self, sentence: Sentence, prediction: Example, request: Request) -> list[Sentence]:
+        """The parses, best first, in one row of `predict`'s result, padding included."""

@@ -16,13 +16,19 @@ ROWS = 8
 WIDTHS = (64, 256, MAX_WORDS)
 
 
-def is_reachable(heads: Heads, decoder: ModuleType) -> bool:
-    one_root = np.count_nonzero(heads == 0) == 1
-    return one_root and (decoder is not eisner or is_projective(heads[1:].tolist()))
+def reachable_targets(trees: Sequence[Heads], decoder: ModuleType) -> list[Heads]:
+    """For each tree, whole or partial, the decoder's tree that shares the most arcs with it."""
+    hard = [index for index, heads in enumerate(trees) if not _is_reachable(heads, decoder)]
+    nearest = dict(zip(hard, _nearest([trees[index] for index in hard], decoder), strict=True))
+    return [nearest.get(index, heads) for index, heads in enumerate(trees)]
 
 
-def nearest_reachable(trees: Sequence[Heads], decoder: ModuleType) -> list[Heads]:
-    """For each tree, the decoder's tree that shares the most arcs with it."""
+def _is_reachable(heads: Heads, decoder: ModuleType) -> bool:
+    is_one_tree = int(np.count_nonzero(heads == 0)) == 1 and bool((heads[1:] >= 0).all())
+    return is_one_tree and (decoder is not eisner or is_projective(heads[1:].tolist()))
+
+
+def _nearest(trees: Sequence[Heads], decoder: ModuleType) -> list[Heads]:
     nearest = list(trees)
     for width, members in fill_buckets((len(heads) - 1 for heads in trees), WIDTHS).items():
         for start in range(0, len(members), ROWS):

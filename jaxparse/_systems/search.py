@@ -56,6 +56,9 @@ class Search:
             )
         return cells
 
+    def arcs(self, scorer: PartScorer, batch: int, size: int) -> Float[Array, "batch N N"]:
+        return _fill(scorer, "arcs", _dense_positions("arcs", batch, size))
+
     def scores(
         self,
         scorer: PartScorer,
@@ -65,7 +68,7 @@ class Search:
     ) -> Scores | PrunedScores:
         """All part scores, with `arc_costs` added. Pruning never removes the tree `keep`."""
         batch, size, _ = arc_costs.shape
-        arcs = _fill(scorer, "arcs", _dense_positions("arcs", batch, size)) + arc_costs
+        arcs = self.arcs(scorer, batch, size) + arc_costs
         if not self.is_pruned(size - 1):
             dense = {
                 table: _fill(scorer, table, _dense_positions(table, batch, size))
@@ -81,6 +84,16 @@ class Search:
             for table in self.config.parts
         }
         return PrunedScores(candidates, jnp.take_along_axis(arcs.mT, heads, axis=-1), **pruned)
+
+    def arc_marginals(
+        self, scores: Scores | PrunedScores, lengths: Int[Array, " batch"]
+    ) -> Float[Array, "batch N N"]:
+        """The probability of each arc [head, dependent]."""
+        marginals = self.decoder.marginals(scores, lengths).arcs
+        if isinstance(scores, Scores):
+            return marginals
+        in_slot = jax.nn.one_hot(scores.candidates, marginals.shape[1])
+        return (marginals[..., None] * in_slot).sum(axis=2).mT
 
     def word_scores(
         self, scorer: PartScorer, heads: Int[Array, " batch *trees N"]

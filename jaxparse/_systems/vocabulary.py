@@ -1,20 +1,29 @@
 """Strings to ids."""
 
+import itertools
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Int32
 
-from jaxparse._models.interface import RESERVED, ROOT, UNKNOWN
+from jaxparse._models.interface import RESERVED, ROOT, UNKNOWN, Bag
 
 # For each named column, its symbols with their counts, in the order of their ids. Plain JSON.
 Vocabularies = Mapping[str, Mapping[str, int]]
 
 
-def count(symbols: Iterable[str]) -> dict[str, int]:
+def count(symbols: Iterable[str], least: int = 1) -> dict[str, int]:
     """Each symbol's count, most frequent first and otherwise in order of appearance."""
-    return dict(Counter(symbols).most_common())
+    return {symbol: n for symbol, n in Counter(symbols).most_common() if n >= least}
+
+
+def extend(old: Vocabularies, new: Vocabularies) -> Vocabularies:
+    """The sums of the counts, with new symbols after the old ones, which keep their ids."""
+    sums = {name: Counter(counts) for name, counts in old.items()}
+    for name, counts in new.items():
+        sums.setdefault(name, Counter()).update(counts)
+    return {name: dict(counts) for name, counts in sums.items()}
 
 
 class Vocabulary:
@@ -27,9 +36,16 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.counts)
 
-    def __contains__(self, symbol: str) -> bool:
+    def __contains__(self, symbol: object) -> bool:
         return symbol in self._ids
 
     def encode(self, symbols: Iterable[str]) -> Int32[np.ndarray, " N"]:
         """The root's id, then each symbol's."""
-        return np.array([ROOT, *(self._ids.get(symbol, UNKNOWN) for symbol in symbols)], np.int32)
+        return np.array([ROOT, *map(self._ids.get, symbols, itertools.repeat(UNKNOWN))], np.int32)
+
+    def encode_bags(self, bags: Sequence[Sequence[str]], slots: int) -> Bag:
+        """An empty bag for the root, then each token's."""
+        sizes = np.array([0, *map(len, bags)])
+        ids = np.zeros((len(sizes), slots), np.int32)
+        ids[np.arange(slots) < sizes[:, None]] = self.encode(itertools.chain(*bags))[1:]
+        return Bag(ids, self.counts[ids])

@@ -1,143 +1,154 @@
-"""Training, from sentences to a parser."""
+"""The epochs of a run, with its dev scores and its checkpoints."""
 
-import math
-import os
+import dataclasses
 import time
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Callable
 
-import conllu
 import jax
-import jax.numpy as jnp
 
-from jaxparse import _checkpoint, evaluation
+from jaxparse import evaluation
+from jaxparse._checkpoint.folder import RunFolder
+from jaxparse._checkpoint.manifest import Run
+from jaxparse._devices import fetch, from_first_host, largest_of_hosts
 from jaxparse._errors import JaxparseError
-from jaxparse._parser import Parser, as_sentence
-from jaxparse._prediction import Predictor
-from jaxparse._recipes import Recipe
-from jaxparse._systems import Params, new_system
+from jaxparse._parser import as_test_input
+from jaxparse._prediction import BEST_TREE, Predictor
+from jaxparse._summary import Epoch
+from jaxparse._systems import Params
+from jaxparse._training.plateau import standing
 from jaxparse._training.progress import Progress
 from jaxparse._training.schedule import Schedule
-from jaxparse._training.step import Trainer
-from jaxparse._training.summary import Epoch, Summary
-from jaxparse.treebank import Sentence, check_tree
+from jaxparse._training.signals import HeldSignal
+from jaxparse._training.step import Trainer, TrainState
+from jaxparse.treebank import Sentence
+
+# An epoch is followed by a checkpoint once training has run so many times as long as the last
+# one took. Within a long epoch there is one every so many seconds.
+SAVING_RATIO, SAVING_SECONDS = 30, 600
+# After so many batches the hosts wait for their devices, and agree on whether to save or stop.
+CONFER_EVERY = 5
 
 
-@dataclass(frozen=True)
-class TrainingResult:
-    """The parser of the best epoch, and how training went."""
+class DevSet:
+    """Dev sentences, whose arrays are made once."""
 
-    parser: Parser
-    summary: Summary
+    def __init__(self, predictor: Predictor, gold: list[Sentence]) -> None:
+        self._predictor, self._gold = predictor, gold
+        self._inputs = [as_test_input(predictor.system.recipe, sentence) for sentence in gold]
+        self._examples = predictor.system.inputs(self._inputs, BEST_TREE)
 
-
-class Best(NamedTuple):
-    epoch: Epoch
-    params: Params
-
-
-def train(
-    recipe: Recipe | str,
-    train: Iterable[Sentence | conllu.TokenList],
-    dev: Iterable[Sentence | conllu.TokenList] | None = None,
-    *,
-    out: str | os.PathLike[str] | None = None,
-    overwrite: bool = False,
-    progress: bool = True,
-    on_epoch: Callable[[Epoch], None] | None = None,
-) -> TrainingResult:
-    """Train a parser. On one CPU, the same arguments give the same weights.
-
-    Args:
-        recipe: A recipe, or the name of one.
-        train: Sentences with labelled trees.
-        dev: Sentences that choose the epoch to keep, by UAS and then LAS. Without any, the last
-            epoch is kept.
-        out: A folder for the checkpoint. If training is cut short, it gets the best epoch so far.
-        overwrite: Whether a checkpoint that is already in `out` may be replaced.
-        progress: Whether to report on standard error.
-        on_epoch: Called after each epoch with its figures.
-    """
-    recipe = Recipe.named(recipe) if isinstance(recipe, str) else recipe
-    config = recipe.training
-    given, held_out = _trees(train), _trees(dev or ())
-    sentences = _short_enough(given, config.max_length)
-    system = new_system(recipe, sentences)
-    system.inputs(held_out)  # Refuses unusable dev sentences now, and not after the first epoch.
-    if out is not None:
-        _checkpoint.prepare(Path(out), overwrite=overwrite)
-
-    examples, projectivized = system.training_set(sentences)
-    words, too_long = sum(map(len, sentences)), len(given) - len(sentences)
-    schedule, predictor = Schedule(system, examples), Predictor(system)
-    report = Progress(recipe, enabled=progress)
-    report.data(len(sentences), words, too_long, projectivized)
-
-    epochs: list[Epoch] = []
-    best: Best | None = None
-    try:
-        for epoch, params in _epochs(predictor, schedule, held_out, words, report):
-            if best is None or epoch.improves_on(best.epoch):
-                # A copy, because the next step overwrites the weights.
-                best = Best(epoch, jax.tree.map(jnp.copy, params))
-            epochs.append(epoch)
-            report.epoch(epoch, is_best=epoch is best.epoch)
-            if on_epoch is not None:
-                on_epoch(epoch)
-    finally:
-        # Also after Ctrl-C or a diverging loss, which should not cost the epochs before.
-        if out is not None and best is not None:
-            _checkpoint.save(Path(out), system, best.params)
-            if len(epochs) < config.epochs:
-                report.stopped_early(best.epoch, out)
-
-    assert best is not None  # A recipe has at least one epoch.
-    summary = Summary(
-        len(sentences), words, too_long, projectivized, best.epoch.epoch, tuple(epochs)
-    )
-    return TrainingResult(Parser(predictor, best.params), summary)
+    def score(self, params: Params) -> tuple[float, float]:
+        parses = self._predictor(params, self._inputs, BEST_TREE, self._examples)
+        punctuation = self._predictor.system.recipe.training.punctuation
+        scores = evaluation.score(self._gold, (p for [p] in parses), punctuation=punctuation)
+        # Hosts that rounded differently would part ways.
+        uas, las = map(float, from_first_host(f"{scores.uas!r} {scores.las!r}").split())
+        return uas, las
 
 
-def _epochs(
-    predictor: Predictor, schedule: Schedule, dev: list[Sentence], words: int, report: Progress
-) -> Iterator[tuple[Epoch, Params]]:
-    """Each epoch's figures and weights. The weights last until the next epoch starts."""
-    config, trainer = predictor.system.recipe.training, Trainer(predictor.system)
-    state = trainer.start()
-    for number in range(1, config.epochs + 1):
-        started, losses = time.perf_counter(), []
-        for batch in report.bar(schedule.batches(number), len(schedule), number):
-            state, loss = trainer.step(state, batch)
-            losses.append(loss)
-        loss_per_word = sum(map(float, jax.device_get(losses))) / words
-        seconds = time.perf_counter() - started
-        if not (math.isfinite(loss_per_word) and trainer.is_finite(state)):
-            raise JaxparseError(f"epoch {number} diverged; lower training.learning_rate")
+@dataclasses.dataclass
+class Loop:
+    """`run`, `state` and `best` are all that a checkpoint needs to resume from."""
 
-        params, uas, las = state.prediction_params, None, None
-        if dev:
-            scores = evaluation.score(dev, predictor(params, dev), punctuation=config.punctuation)
-            uas, las = scores.uas, scores.las
-        yield Epoch(number, loss_per_word, seconds, uas, las), params
+    trainer: Trainer
+    schedule: Schedule
+    dev: DevSet | None
+    folder: RunFolder | None
+    report: Progress
+    run: Run
+    state: TrainState
+    best: Params | None
 
+    def __post_init__(self) -> None:
+        self._config = self.trainer.system.recipe.training
+        self._signal = HeldSignal()
+        self._best_is_saved = self.best is not None
+        self._saved_at, self._saving_took = time.monotonic(), 0.0
 
-def _trees(given: Iterable[Sentence | conllu.TokenList]) -> list[Sentence]:
-    if isinstance(given, str | os.PathLike):
-        raise JaxparseError(f"train takes sentences; pass treebank.read({str(given)!r})")
-    sentences = [as_sentence(sentence) for sentence in given]
-    for sentence in sentences:
-        check_tree(sentence)
-    return sentences
+    def finish(self, on_epoch: Callable[[Epoch], None] | None) -> None:
+        if self.folder is None:
+            self._run_epochs(on_epoch)
+            return
+        with self._signal.holding():
+            self._run_epochs(on_epoch)
+            self._save()
 
+    def _run_epochs(self, on_epoch: Callable[[Epoch], None] | None) -> None:
+        while not self._is_finished:
+            self._train_epoch()
+            epoch = self._end_epoch()
+            if not self._is_finished:
+                self._save_if_due(after=SAVING_RATIO * self._saving_took)
+            try:
+                if on_epoch is not None:
+                    on_epoch(epoch)
+            except BaseException:
+                self._save()
+                raise
 
-def _short_enough(sentences: list[Sentence], limit: int | None) -> list[Sentence]:
-    if not sentences:
-        raise JaxparseError("found no sentences to train on")
-    kept = [sentence for sentence in sentences if limit is None or len(sentence) <= limit]
-    if not kept:
-        raise JaxparseError(
-            f"every training sentence is longer than training.max_length, which is {limit}"
-        )
-    return kept
+    @property
+    def _is_finished(self) -> bool:
+        return standing(self._config, self.run.summary.epochs, len(self.schedule)).is_finished
+
+    def _train_epoch(self) -> None:
+        run, number = self.run, len(self.run.summary.epochs) + 1
+        if run.batches == 0:
+            rate = standing(self._config, run.summary.epochs, len(self.schedule)).rate
+            self.state = self.trainer.start_epoch(self.state, rate)
+        started = time.perf_counter() - run.seconds
+        batches = self.schedule.batches(number, start=run.batches)
+        for batch in self.report.bar(batches, run.batches, len(self.schedule), number):
+            self.state = self.trainer.step(self.state, batch)
+            run.batches, run.seconds = run.batches + 1, time.perf_counter() - started
+            if self.folder is not None and run.batches % CONFER_EVERY == 0:
+                jax.block_until_ready(self.state.steps)
+                self._save_if_due(after=SAVING_SECONDS)
+        self._check_finite()
+        run.seconds = time.perf_counter() - started
+
+    def _end_epoch(self) -> Epoch:
+        summary, config = self.run.summary, self._config
+        number, uas, las = len(summary.epochs) + 1, None, None
+        if self.dev is not None and (number % config.dev_every == 0 or number == config.epochs):
+            uas, las = self.dev.score(self.state.prediction_params)
+        loss = fetch(self.state.loss) / summary.words
+        epochs = (*summary.epochs, Epoch(number, loss, self.run.seconds, uas, las))
+        best_epoch = standing(config, epochs, len(self.schedule)).best_epoch
+        summary = dataclasses.replace(summary, epochs=epochs, best_epoch=best_epoch)
+        if best_epoch == number:
+            self.best, self._best_is_saved = self.trainer.snapshot(self.state), False
+            scalars = {k: fetch(v) for k, v in self.best.items() if getattr(v, "ndim", 1) == 0}
+            summary = dataclasses.replace(summary, scalar_weights=scalars)
+        self.run = Run(data=self.run.data, summary=summary)
+        self.report.epoch(epochs[-1], is_best=best_epoch == number)
+        return epochs[-1]
+
+    def _save_if_due(self, after: float) -> None:
+        if self.folder is None:
+            return
+        is_due = time.monotonic() - self._saved_at >= after
+        signal, is_due_anywhere = largest_of_hosts(self._signal.number, is_due)
+        if signal or is_due_anywhere:
+            self._save()
+        if signal:
+            self.report.interrupted(self.folder.directory)
+            self._signal.release(signal)
+
+    def _save(self) -> None:
+        if self.folder is None:
+            return
+        self._check_finite()
+        started = time.monotonic()
+        # Before the first epoch has ended, the current weights are the best there are.
+        weights = None if self._best_is_saved else self.best or self.state.prediction_params
+        state = None if self._is_finished else self.state
+        self.folder.save(self.trainer.system, self.run, weights, state)
+        self._best_is_saved, self._saved_at = self.best is not None, time.monotonic()
+        self._saving_took = self._saved_at - started
+
+    def _check_finite(self) -> None:
+        if not self.trainer.is_finite(self.state):
+            raise JaxparseError(
+                f"epoch {len(self.run.summary.epochs) + 1} diverged: the loss or the weights are "
+                "not finite, and were not saved. Start again with a lower training.learning_rate"
+            )

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from tqdm import tqdm
 
 from jaxparse._recipes import Recipe
+from jaxparse._summary import Epoch, Summary
 from jaxparse._systems.protocol import Batch
-from jaxparse._training.summary import Epoch
 
 
 @dataclass(frozen=True)
@@ -16,22 +16,35 @@ class Progress:
     recipe: Recipe
     enabled: bool
 
-    def data(self, sentences: int, words: int, too_long: int, projectivized: int) -> None:
-        self._say(f"{self.recipe.name}: training on {sentences:,} sentences, {words:,} words")
-        if too_long:
-            limit = self.recipe.training.max_length
-            self._say(f"  left out for having more than {limit} words: {too_long:,}")
-        if projectivized:
+    def data(self, summary: Summary, devices: int) -> None:
+        self._say(
+            f"{self.recipe.name}: training on {summary.sentences:,} sentences, "
+            f"{summary.words:,} words{f', on {devices} devices' if devices > 1 else ''}"
+        )
+        if summary.partial:
+            self._say(f"  partial, with some HEAD or DEPREL missing: {summary.partial:,}")
+        if summary.held_out:
+            self._say(f"  held out to choose the best epoch: {summary.held_out:,}")
+        if summary.too_long:
+            limit = f"{self.recipe.training.max_length} {self.recipe.units}"
+            self._say(f"  left out for having more than {limit}: {summary.too_long:,}")
+        if summary.projectivized:
             self._say(
                 "  non-projective or with several roots, and replaced by the nearest tree that "
-                f"the decoder can reach: {projectivized:,}"
+                f"the decoder can reach: {summary.projectivized:,}"
             )
 
-    def bar(self, batches: Iterable[Batch], total: int, epoch: int) -> Iterable[Batch]:
+    def resuming(self, epoch: int, done: int, total: int) -> None:
+        self._say(f"  resuming in epoch {epoch}, after {done:,} of its {total:,} batches")
+
+    def finished_earlier(self, out: object) -> None:
+        self._say(f"{self.recipe.name}: this training has already finished in {out}")
+
+    def bar(self, batches: Iterable[Batch], done: int, total: int, epoch: int) -> Iterable[Batch]:
         # tqdm reads disable=None as "unless this is a terminal".
         disable = None if self.enabled else True
         title = self._title(epoch)
-        return tqdm(batches, title, total, leave=False, unit="batch", disable=disable)
+        return tqdm(batches, title, total, leave=False, unit="batch", disable=disable, initial=done)
 
     def epoch(self, epoch: Epoch, *, is_best: bool) -> None:
         line = f"{self._title(epoch.epoch)}  loss {epoch.loss:6.3f}  {epoch.seconds:6.1f} s"
@@ -40,8 +53,8 @@ class Progress:
             line += "  best" if is_best else ""
         self._say(line)
 
-    def stopped_early(self, best: Epoch, out: object) -> None:
-        self._say(f"  training stopped early; epoch {best.epoch} is saved in {out}")
+    def interrupted(self, out: object) -> None:
+        self._say(f"  the run is saved in {out}, and the same command resumes it")
 
     def _title(self, epoch: int) -> str:
         total = str(self.recipe.training.epochs)

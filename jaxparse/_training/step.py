@@ -1,81 +1,119 @@
 """The pure training step: loss, search, gradient and update in one program."""
 
 import functools
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from flax import traverse_util
+from jaxtyping import Array, Float, Int, UInt32
 
-from jaxparse._recipes import TrainingConfig
-from jaxparse._systems import Params, System
-from jaxparse._systems.protocol import Batch
-
-OPTIMIZERS = {"adam": optax.adam, "adagrad": optax.adagrad, "sgd": optax.sgd}
+from jaxparse._devices import Devices, fetch
+from jaxparse._models.noise import Noise
+from jaxparse._systems.protocol import CONSTANTS, Batch, Params, System
+from jaxparse._training.optimizer import optimizer
 
 
 class TrainState(NamedTuple):
     params: Params
+    # What the model reads and training leaves alone.
+    constants: Params
     optimizer: optax.OptState
-    # The mean of `params` over all steps so far, if the recipe asks for it.
+    # A mean of `params` over the steps so far, if the recipe asks for one.
     average: Params | None
+    # These two are all the random state there is.
+    seed: UInt32[Array, ""]
     steps: Int[Array, ""]
-    key: PRNGKeyArray
+    rate: Float[Array, ""]
+    # The sum over the current epoch, which stays on the device until that ends.
+    loss: Float[Array, ""]
 
     @property
     def prediction_params(self) -> Params:
-        return self.params if self.average is None else self.average
+        return (self.params if self.average is None else self.average) | self.constants
 
 
-def initial_state(system: System) -> TrainState:
+def initial_state(system: System, given: Params, seed: UInt32[Array, ""]) -> TrainState:
+    """Fresh weights, with the `given` ones in their places, which may have grown since."""
     config = system.recipe.training
-    init_key, dropout_key = jax.random.split(jax.random.key(config.seed))
-    params = system.init(init_key)
+    flat = traverse_util.flatten_dict(system.init(jax.random.key(seed)))
+    for path, array in traverse_util.flatten_dict(given).items():
+        flat[path] = flat[path].at[tuple(map(slice, array.shape))].set(array)
+    params = traverse_util.unflatten_dict(flat)
+    constants = {CONSTANTS: params.pop(CONSTANTS)} if CONSTANTS in params else {}
+    zero = jnp.zeros((), jnp.float32)
     return TrainState(
         params=params,
-        optimizer=_optimizer(config).init(params),
-        average=jax.tree.map(jnp.zeros_like, params) if config.average else None,
+        constants=constants,
+        optimizer=optimizer(system.recipe, zero, zero).init(params),
+        average=jax.tree.map(jnp.copy, params) if config.average else None,
+        seed=seed,
         steps=jnp.zeros((), jnp.int32),
-        key=dropout_key,
+        rate=zero,
+        loss=zero,
     )
 
 
-def train_step(
-    system: System, state: TrainState, batch: Batch
-) -> tuple[TrainState, Float[Array, ""]]:
-    """The next state, and the batch's loss.
+def train_step(system: System, devices: Devices, state: TrainState, batch: Batch) -> TrainState:
+    """The loss is a sum, not a mean, so that a word weighs the same in every bucket."""
 
-    The loss is a sum, not a mean, so that a word weighs the same in every bucket.
-    """
-    key, steps = jax.random.fold_in(state.key, state.steps), state.steps + 1
-    loss, gradient = jax.value_and_grad(lambda params: system.loss(params, batch, key).sum())(
-        state.params
-    )
-    updates, optimizer = _optimizer(system.recipe.training).update(gradient, state.optimizer)
-    params = optax.apply_updates(state.params, updates)
-    average = state.average
+    def loss(params: Params, constants: Params, batch: Batch, noise: Noise) -> Float[Array, ""]:
+        return system.loss(params | constants, batch, noise).sum()
+
+    lengths, steps = batch.tokens.lengths, state.steps + 1
+    total, gradient = devices.over_rows(
+        lambda weights, rows: jax.value_and_grad(loss)(*weights, *rows), summed=True
+    )((state.params, state.constants), (batch, Noise.at_step(state.seed, steps, len(lengths))))
+
+    update = optimizer(system.recipe, state.rate, lengths.sum()).update
+    updates, optimizer_state = update(gradient, state.optimizer)
+    params, average = optax.apply_updates(state.params, updates), state.average
     if average is not None:
-        average = optax.incremental_update(params, average, step_size=1 / steps)
-    return TrainState(params, optimizer, average, steps, state.key), loss
+        # Polynomial-decay averaging (Shamir and Zhang 2013), which at recency 0 is the plain mean.
+        recency = system.recipe.training.recency
+        average = optax.incremental_update(params, average, (recency + 1) / (recency + steps))
+    return state._replace(
+        params=params,
+        optimizer=optimizer_state,
+        average=average,
+        steps=steps,
+        loss=state.loss + total,
+    )
 
 
 class Trainer:
-    """A system's compiled training functions. `step` reuses the memory of the state it is given."""
+    """A system's compiled training functions, on the devices of all hosts."""
 
     def __init__(self, system: System) -> None:
+        self.system = system
+        self.devices = devices = Devices(jax.devices())
+        self._seed = np.uint32(system.recipe.training.seed)
+        compile = functools.partial(jax.jit, out_shardings=devices.everywhere)
         # Runs once, so optimising its machine code would take longer than it saves.
-        self.start = jax.jit(
+        self._start = compile(
             functools.partial(initial_state, system),
             compiler_options={"xla_backend_optimization_level": 0},
         )
-        self.step = jax.jit(functools.partial(train_step, system), donate_argnums=0)
-        self.is_finite = jax.jit(lambda state: jnp.isfinite(optax.tree.sum(state.params)))
+        self._step = compile(functools.partial(train_step, system, devices), donate_argnums=0)
+        self._checksum = compile(lambda state: state.loss + optax.tree.sum(state.params))
+        self.snapshot = compile(lambda state: jax.tree.map(jnp.copy, state.prediction_params))
 
+    def start(self, given: Params) -> TrainState:
+        return self._start(*self.devices.replicate((given, self._seed)))
 
-def _optimizer(config: TrainingConfig) -> optax.GradientTransformation:
-    # With the rate in the state, runs that differ in it share their compiled steps.
-    build = OPTIMIZERS[config.optimizer]
-    return optax.inject_hyperparams(lambda learning_rate: build(learning_rate))(
-        config.learning_rate
-    )
+    def state_shapes(self) -> TrainState:
+        return jax.eval_shape(self._start, {}, self._seed)
+
+    def start_epoch(self, state: TrainState, rate: float) -> TrainState:
+        fresh: Any = {"rate": np.float32(rate), "loss": np.float32(0)}
+        return state._replace(**self.devices.replicate(fresh))
+
+    def step(self, state: TrainState, batch: Batch) -> TrainState:
+        """Reuses the memory of the state that it is given."""
+        return self._step(state, self.devices.deal(batch))
+
+    def is_finite(self, state: TrainState) -> bool:
+        return math.isfinite(fetch(self._checksum(state)))

@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from typing import Literal
 
 from jaxparse.treebank._conllu import parse_block
 from jaxparse.treebank._errors import TreebankError, quote
 from jaxparse.treebank._limits import MAX_SENTENCE_CHARACTERS
+from jaxparse.treebank._paragraphs import split_sentences
 from jaxparse.treebank._sentence import Sentence
 from jaxparse.treebank._text import check_encoding, read_lines, source_name
 from jaxparse.treebank._trees import check_tree
@@ -23,7 +25,7 @@ def read(
     *,
     encoding: str | None = None,
     format: str = "conllu",
-    trees: bool = False,
+    trees: bool | Literal["partial"] = False,
     on_invalid: Callable[[TreebankError], object] | None = None,
 ) -> Iterator[Sentence]:
     """Stream the sentences of a file, which is opened when the first one is asked for.
@@ -31,9 +33,10 @@ def read(
     Args:
         source: A path, or `-` for standard input. Gzip is recognised by content.
         encoding: The encoding of a file without a byte order mark; UTF-8 by default.
-        format: `conllu` (which covers CoNLL-X), or `tokens` for one tokenised sentence a line.
-        trees: Whether every sentence must pass `check_tree`. Otherwise HEAD and DEPREL may be
-            missing, and need not form a tree.
+        format: `conllu` (which covers CoNLL-X), `tokens` for one tokenised sentence a line, or
+            `text` for one paragraph of raw text a line, which is split into sentences.
+        trees: Whether every sentence must pass `check_tree`. With `partial`, HEAD and DEPREL may
+            be missing. If false, they need not form a tree either.
         on_invalid: Called with the error of each bad sentence, which is then skipped. Faults of
             the file as a whole, such as its encoding, are raised all the same.
 
@@ -41,38 +44,43 @@ def read(
         TreebankError: With the file, line and cause.
     """
     name = source_name(source)
-    if format not in ("conllu", "tokens"):
-        raise TreebankError(f"{name}: unknown format {quote(format)}; use conllu or tokens")
-    if format == "tokens" and trees:
-        raise TreebankError(f"{name}: trees are needed, and the tokens format holds none")
+    if format not in ("conllu", "tokens", "text"):
+        raise TreebankError(f"{name}: unknown format {quote(format)}; use conllu, tokens or text")
+    if format != "conllu" and trees:
+        raise TreebankError(f"{name}: trees are needed, and the {format} format holds none")
     if encoding is not None:
         check_encoding(encoding, name)
     lines = read_lines(source, encoding)
     reject = _raise if on_invalid is None else on_invalid
-    if format == "tokens":
-        return _read_tokens(lines, name, reject)
-    return _read_conllu(lines, name, trees, reject)
+    if format == "conllu":
+        return _read_conllu(lines, name, trees, reject)
+    return read_plain(lines, name, format, reject)
 
 
 def _raise(error: TreebankError) -> None:
     raise error
 
 
-def _read_tokens(
-    lines: Iterable[str], name: str, reject: Callable[[TreebankError], object]
+def read_plain(
+    lines: Iterable[str], name: str, format: str, reject: Callable[[TreebankError], object] = _raise
 ) -> Iterator[Sentence]:
+    """The sentences of lines in the format `tokens` or `text`."""
     for number, line in enumerate(lines, 1):
         line = line.lstrip(_BYTE_ORDER_MARK)
         if _is_blank(line):
             continue
         if _FIRST_WORD_OF_CONLLU.fullmatch(line):
             raise TreebankError(f"{name}:{number}: this is CoNLL-U; give --format conllu")
-        try:
-            sentence = Sentence._from_forms(_split_words(line), f"{name}:{number}")
-        except TreebankError as error:
-            reject(error)
-        else:
-            yield sentence
+        for text in split_sentences(f"{line.strip()} ") if format == "text" else [line]:
+            try:
+                if format == "text":
+                    sentence = Sentence._from_text(text, f"{name}:{number}")
+                else:
+                    sentence = Sentence._from_forms(_split_words(text), f"{name}:{number}")
+            except TreebankError as error:
+                reject(error)
+            else:
+                yield sentence
 
 
 def _split_words(line: str) -> tuple[str, ...]:
@@ -83,7 +91,10 @@ def _split_words(line: str) -> tuple[str, ...]:
 
 
 def _read_conllu(
-    lines: Iterable[str], name: str, trees: bool, reject: Callable[[TreebankError], object]
+    lines: Iterable[str],
+    name: str,
+    trees: bool | Literal["partial"],
+    reject: Callable[[TreebankError], object],
 ) -> Iterator[Sentence]:
     """CoNLL-U has no place for comments on their own, so they join the next sentence.
 
@@ -105,7 +116,7 @@ def _read_conllu(
                     continue
                 sentence = Sentence._from_block(block, f"{name}:{number}")
                 if trees:
-                    check_tree(sentence)
+                    check_tree(sentence, partial=trees == "partial")
             except TreebankError as error:
                 reject(error)
             else:

@@ -16,14 +16,19 @@ from jaxparse.treebank._columns import FIELDS
 from jaxparse.treebank._conllu import WORD_IDS, Block, parse_block
 from jaxparse.treebank._errors import TreebankError, quote
 from jaxparse.treebank._limits import MAX_WORDS
+from jaxparse.treebank._misc import attribute, with_attribute
+from jaxparse.treebank._paragraphs import characters
+from jaxparse.treebank._spacing import describe_gap, find_gaps, guess_gaps
 
+_CONFIDENCE = "HeadConfidence"
+_TEXT = re.compile(r"#\s*text\s*=(.*)", re.DOTALL)
 _UNWRITABLE_IN_CELL = re.compile("[\t\n\r\0\ud800-\udfff]")
 _UNWRITABLE_IN_COMMENT = re.compile("[\n\r\0\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class Sentence:
-    """A sentence, made by `read`, `from_forms` or `from_tokenlist`.
+    """A sentence, made by `read`, `from_forms`, `from_text` or `from_tokenlist`.
 
     The tuples have one entry per word. Comments, multiword ranges, empty nodes, DEPS and MISC are
     kept aside and written back unchanged. Sentences are equal if their CoNLL-U is.
@@ -52,6 +57,8 @@ class Sentence:
     _misc: tuple[str, ...]
     _other_nodes: tuple[tuple[int, str], ...]  # ranges and empty nodes, by the words before them
     _word_numbers: Sequence[int] = field(compare=False)  # lines in a CoNLL-U file, if from one
+    # Raw text, whose forms are only what white space sets apart.
+    _is_raw: bool = field(default=False, compare=False)
 
     @classmethod
     def from_forms(cls, forms: Iterable[str]) -> Self:
@@ -60,6 +67,13 @@ class Sentence:
             raise TreebankError(f"a sentence is a list of words, not {quote(forms)}")
         words = tuple(forms)
         return cls._from_forms(words, _describe(words))
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
+        """One sentence of raw text, whose words a character-level parser is to find."""
+        if not isinstance(text, str):
+            raise TreebankError(f"expected a string, not {quote(text)}")
+        return cls._from_text(f"{text.strip()} ", _describe(text.split()))
 
     @classmethod
     def from_tokenlist(cls, tokens: conllu.TokenList) -> Self:
@@ -99,6 +113,21 @@ class Sentence:
         return cls._from_block(Block((), columns, (), ()), location)
 
     @classmethod
+    def _from_text(cls, text: str, location: str) -> Self:
+        """`text` includes the white space that follows the sentence."""
+        if len(text) > MAX_WORDS and (size := len(characters(text))) > MAX_WORDS:
+            raise TreebankError(
+                f"{location}: the sentence has {size:,} characters, more than the limit of "
+                f"{MAX_WORDS}; a line break ends a sentence"
+            )
+        sentence = cls._from_forms(tuple(text.split()), location)
+        gaps = find_gaps(text, sentence.forms) or ()
+        # Some programs take any of Unicode's line separators for the end of a comment.
+        comment = f"# text = {' '.join(text.strip().splitlines())}"
+        misc = tuple(map(describe_gap, gaps))
+        return replace(sentence, _comments=(comment,), _misc=misc, _is_raw=True)
+
+    @classmethod
     def _from_block(cls, block: Block, location: str) -> Self:
         _, forms, lemmas, upos, xpos, feats, heads, labels, deps, misc = block.columns
         return cls(
@@ -122,6 +151,27 @@ class Sentence:
 
     def __repr__(self) -> str:
         return f"Sentence(forms={self.forms}, heads={self.heads}, labels={self.labels})"
+
+    def _repr_html_(self) -> str:
+        from jaxparse.treebank._display import to_html_fragment  # which imports this module
+
+        return to_html_fragment(self)
+
+    @property
+    def text(self) -> str:
+        """The tokens as running text, spaced as in the `text` comment, or else by `SpaceAfter`."""
+        tokens = list(zip(self.forms, self._misc, strict=True))
+        for words_before, line in reversed(self._other_nodes):
+            node, form, *_, misc = line.split("\t")
+            if "-" in node:
+                tokens[words_before : int(node.partition("-")[2])] = [(form, misc)]
+        forms, misc_cells = zip(*tokens, strict=True)
+        return "".join(map(operator.add, forms, self._gaps(forms, misc_cells)))
+
+    @property
+    def confidences(self) -> tuple[float | None, ...]:
+        """The probability of each word's head, from `HeadConfidence` in MISC; else None."""
+        return tuple(_probability(attribute(cell, _CONFIDENCE)) for cell in self._misc)
 
     def with_tree(
         self, heads: Iterable[SupportsIndex | None], labels: Iterable[str | None]
@@ -181,6 +231,35 @@ class Sentence:
     def _with_comments(self, before: Iterable[str] = (), after: Iterable[str] = ()) -> Self:
         return replace(self, _comments=(*before, *self._comments, *after))
 
+    def _without_comments(self, pattern: re.Pattern[str]) -> Self:
+        return replace(self, _comments=tuple(c for c in self._comments if not pattern.fullmatch(c)))
+
+    def _gaps(self, forms: Sequence[str], misc: Sequence[str]) -> list[str]:
+        """The white space after each of the sentence's words or tokens, and none after the last."""
+        texts = (found[1].strip() for found in map(_TEXT.match, self._comments) if found)
+        return find_gaps(next(texts, ""), forms) or guess_gaps(forms, misc)
+
+    def _with_words(self, sizes: Iterable[int]) -> Self:
+        """Raw text cut into words of so many characters. None may span white space."""
+        forms, misc, remaining = [], [], iter(sizes)
+        for chunk, cell in zip(self.forms, self._misc, strict=True):
+            letters = characters(chunk)
+            while letters:
+                size = next(remaining)
+                word, letters = letters[:size], letters[size:]
+                forms.append("".join(word))
+                misc.append(describe_gap("") if letters else cell)
+        words = self._from_forms(tuple(forms), self.location)
+        return replace(words, _comments=self._comments, _misc=tuple(misc))
+
+    def _with_confidences(self, confidences: Iterable[float] | None) -> Self:
+        """None removes those of an earlier parse, which would describe other arcs."""
+        if confidences is None and _CONFIDENCE not in "".join(self._misc):
+            return self
+        values = [None] * len(self) if confidences is None else [f"{p:.4f}" for p in confidences]
+        misc = map(with_attribute, self._misc, [_CONFIDENCE] * len(self), values)
+        return replace(self, _misc=tuple(misc))
+
     def _word_location(self, word: int) -> str:
         """`file:line` of a word (counted from 1), or else the sentence's location."""
         if not self._word_numbers:
@@ -191,6 +270,13 @@ class Sentence:
 def _describe(forms: Sequence[Any]) -> str:
     """The location of a sentence that was made in Python."""
     return f"sentence {quote(' '.join(map(str, forms[:5])) + ' ...' * (len(forms) > 5))}"
+
+
+def _probability(text: str | None) -> float | None:
+    with suppress(TypeError, ValueError):
+        if 0 <= (value := float(text)) <= 1:  # type: ignore[arg-type]
+            return value
+    return None
 
 
 def _first_fault(column: Sequence[Any]) -> str | None:

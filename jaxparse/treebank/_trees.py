@@ -1,16 +1,17 @@
 """Checks on dependency trees."""
 
 from collections.abc import Iterable
-from typing import SupportsIndex, cast
+from typing import SupportsIndex
 
 from jaxparse.treebank._errors import TreebankError, quote
 from jaxparse.treebank._sentence import Sentence
 
 
-def check_tree(sentence: Sentence) -> None:
+def check_tree(sentence: Sentence, *, partial: bool = False) -> None:
     """Raise a `TreebankError` unless every word has a label and a path to the root.
 
-    Several words may attach to the root, as they do in some CoNLL-X treebanks.
+    Several words may attach to the root, as they do in some CoNLL-X treebanks. With `partial`,
+    heads and labels may be missing, which leaves only cycles to find.
     """
 
     def fault(word: int, cause: str) -> TreebankError:
@@ -19,13 +20,13 @@ def check_tree(sentence: Sentence) -> None:
 
     length = len(sentence)
     for word, (head, label) in enumerate(zip(sentence.heads, sentence.labels, strict=True), 1):
-        if head is None:
+        if head is None and not partial:
             raise fault(word, "has no HEAD, but a whole tree is needed")
-        if not 0 <= head <= length:
+        if head is not None and not 0 <= head <= length:
             raise fault(word, f"has HEAD {head}, out of range for a sentence of {length} words")
-        if label is None:
+        if label is None and not partial:
             raise fault(word, "has no DEPREL, but a labelled tree is needed")
-    if cycle := _find_cycle(cast(tuple[int, ...], sentence.heads)):
+    if cycle := _find_cycle([head or 0 for head in sentence.heads]):
         steps = [*cycle, cycle[0]] if len(cycle) <= 8 else [*cycle[:8], "..."]
         raise fault(cycle[0], f"is in a cycle of heads: {' -> '.join(map(str, steps))}")
 
@@ -50,7 +51,7 @@ def is_projective(heads: Iterable[SupportsIndex | None]) -> bool:
     return True
 
 
-def _find_cycle(heads: tuple[int, ...]) -> list[int]:
+def _find_cycle(heads: list[int]) -> list[int]:
     """The words of one cycle, or none. Each word is climbed through once."""
     reached_from = [0] * (len(heads) + 1)
     for start in range(1, len(heads) + 1):

@@ -12,13 +12,15 @@ from jaxparse import JaxparseError
 from jaxparse._models.interface import ROLES
 from jaxparse._recipes import DecoderConfig
 from jaxparse._systems import losses, search
-from jaxparse._systems.reachable import is_reachable, nearest_reachable
+from jaxparse._systems.reachable import reachable_targets
 from jaxparse._systems.search import Search
 from jaxparse.decoders import PrunedScores, Scores, eisner, mst, tree_score
 from tests.decoders import oracle
 
 SIZE, LENGTHS = 5, np.array([4, 3, 0])
 GOLD = np.array([[-1, 2, 0, 4, 2], [-1, 0, 1, 1, -1], [-1, -1, -1, -1, -1]])
+PARTIAL = np.array([[-1, -1, 0, 4, -1], [-1, -1, -1, -1, -1], [-1, -1, -1, -1, -1]])
+WHOLE = losses.Gold(GOLD, GOLD, GOLD)
 EVERY_PART = ("siblings", "grandparents", "grand_siblings")
 CONFIGS = {
     "first order": DecoderConfig(),
@@ -65,15 +67,44 @@ def test_tree_losses_equal_their_definitions(config, loss):
         errors = np.array([np.sum(gold != tree) for tree in trees])
         best = (scores + errors).max() if loss == "margin" else logsumexp(scores)
         expected.append(best - plain_score(scorer, row, gold))
-    found = jax.jit(lambda s: losses.LOSSES[loss].tree(method, s, GOLD, LENGTHS))(scorer)
+    found = jax.jit(lambda s: losses.LOSSES[loss].tree(method, s, WHOLE, LENGTHS))(scorer)
     assert expected[0] > 0
     np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["margin", "crf"])
+@pytest.mark.parametrize(
+    "config",
+    [c if c == "non-projective" else pytest.param(c, marks=pytest.mark.slow) for c in CONFIGS],
+)
+def test_losses_of_partial_trees_range_over_their_completions(config, loss):
+    method = Search(CONFIGS[config])
+    scorer, expected = random_scorer(method.tables), []
+    for row, words in enumerate(LENGTHS):
+        known, trees = PARTIAL[row, 1 : words + 1], all_trees(words, method.decoder)
+        scores = np.array([plain_score(scorer, row, tree) for tree in trees])
+        errors = np.array([np.sum((known != tree) & (known >= 0)) for tree in trees])
+        total = np.max if loss == "margin" else logsumexp
+        expected.append(total(scores + errors * (loss == "margin")) - total(scores[errors == 0]))
+    gold = losses.Gold(PARTIAL, PARTIAL, GOLD, known=PARTIAL)
+    found = jax.jit(lambda s: losses.LOSSES[loss].tree(method, s, gold, LENGTHS))(scorer)
+    assert expected[0] > 0
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_head_selection_is_the_cross_entropy_of_each_given_head():
+    method, gold = Search(CONFIGS["non-projective"]), losses.Gold(PARTIAL, PARTIAL, GOLD)
+    scorer = random_scorer(method.tables)
+    arcs = np.asarray(scorer.tables["arcs"][0])
+    expected = sum(logsumexp(np.delete(arcs[:, d], d)) - arcs[h, d] for h, d in [(0, 2), (4, 3)])
+    found = losses.head_selection(method, scorer, gold, LENGTHS)
+    np.testing.assert_allclose(found, [expected, 0, 0], atol=1e-5)
 
 
 def test_margin_gradient_is_the_rivals_arcs_less_the_gold_ones():
     method = Search(CONFIGS["first order"])
     scorer = random_scorer(method.tables)
-    found = jax.jit(jax.grad(lambda s: losses.tree_margin(method, s, GOLD, LENGTHS)[0]))(scorer)
+    found = jax.jit(jax.grad(lambda s: losses.tree_margin(method, s, WHOLE, LENGTHS)[0]))(scorer)
     rival = max(
         all_trees(4, eisner),
         key=lambda tree: plain_score(scorer, 0, tree) + np.sum(GOLD[0, 1:] != tree),
@@ -116,25 +147,29 @@ def test_a_table_too_large_for_memory_is_refused(setting, value):
 def test_label_losses():
     scores = jnp.array([[2.0, 0.5, 0.0], [2.0, 1.5, 0.0], [0.0, 1.0, 3.0]])
     is_gold = jnp.array([[True, False, False]] * 3)
-    np.testing.assert_allclose(losses.label_margin(scores, is_gold), [0, 0.5, 4])
+    np.testing.assert_allclose(losses.margin(scores, is_gold), [0, 0.5, 4])
     expected = logsumexp(np.asarray(scores), axis=1) - scores[:, 0]
-    np.testing.assert_allclose(losses.label_cross_entropy(scores, is_gold), expected, atol=1e-6)
+    np.testing.assert_allclose(losses.cross_entropy(scores, is_gold), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("decoder", [eisner, mst])
 def test_unreachable_trees_become_the_nearest_reachable_ones(decoder):
-    given = [(0, 0, 2, 0), (0, 1, 0), *all_trees(4, mst), *all_trees(3, mst)]
-    hard = [heads for heads in given if heads not in all_trees(len(heads), decoder)]
-    arrays = {heads: np.array([-1, *heads], np.int32) for heads in given}
-    assert [heads for heads in given if not is_reachable(arrays[heads], decoder)] == hard
-    for heads, found in zip(
-        hard, nearest_reachable([arrays[h] for h in hard], decoder), strict=True
-    ):
+    given = [
+        (0, 0, 2, 0),
+        (0, 1, 0),
+        (-1, -1),
+        (3, -1, 2),
+        (-1, 4, -1, 1),
+        *all_trees(4, mst),
+        *all_trees(3, mst),
+    ]
+    targets = reachable_targets([np.array([-1, *heads], np.int32) for heads in given], decoder)
+    for heads, found in zip(given, targets, strict=True):
         options = all_trees(len(heads), decoder)
         assert tuple(found[1:]) in options
         assert np.sum(found[1:] != heads) == min(np.sum(np.not_equal(o, heads)) for o in options)
 
 
 def test_a_crossing_arc_is_lifted_to_the_nearest_ancestor():
-    [found] = nearest_reachable([np.array([-1, 0, 1, 1, 2], np.int32)], eisner)
+    [found] = reachable_targets([np.array([-1, 0, 1, 1, 2], np.int32)], eisner)
     assert found.tolist() == [-1, 0, 1, 1, 1]

@@ -11,7 +11,7 @@ from jaxparse._systems import new_system
 from jaxparse._training.step import Trainer
 from jaxparse.evaluation import score
 from jaxparse.treebank import TreebankError, is_projective
-from tests.support import sample, tagged, tiny
+from tests.support import sample, tagged, tiny, weights
 
 SHORT = sample("train", longest=7)
 
@@ -40,10 +40,6 @@ def test_only_the_first_epoch_compiles(trained):
     assert later == [first] * (len(trained.summary.epochs) - 1)
 
 
-def weights(parser):
-    return jax.tree.leaves(parser._params)
-
-
 @pytest.fixture(scope="module")
 def two_epochs():
     if jax.default_backend() != "cpu":
@@ -58,7 +54,7 @@ def test_without_dev_the_last_epoch_is_kept_and_the_seed_matters(two_epochs, cap
     assert capsys.readouterr().err == ""
 
 
-def test_an_interrupted_run_saves_exactly_its_best_epoch(two_epochs, monkeypatch, tmp_path, capsys):
+def test_an_interrupted_run_saves_exactly_its_best_epoch(two_epochs, monkeypatch, tmp_path):
     dev_scores = iter(SimpleNamespace(uas=uas, las=50) for uas in (60, 70, 65, 70))
     monkeypatch.setattr("jaxparse.evaluation.score", lambda *_, **__: next(dev_scores))
 
@@ -69,32 +65,36 @@ def test_an_interrupted_run_saves_exactly_its_best_epoch(two_epochs, monkeypatch
     recipe = tiny("lstm1-fo", "training.epochs=9")
     with pytest.raises(KeyboardInterrupt):
         jaxparse.train(recipe, SHORT, SHORT, out=tmp_path, on_epoch=interrupt)
-    assert "epoch 2 is saved" in capsys.readouterr().err
     saved = jaxparse.Parser.load(tmp_path)
     assert all(map(np.array_equal, weights(saved), weights(two_epochs.parser)))
 
 
-def test_averaged_weights_are_the_mean_over_all_steps():
-    system = new_system(tiny("sparse-fo"), SHORT)
+@pytest.mark.parametrize(("recency", "shares"), [(0, [1, 1, 1, 1]), (1, [1, 2, 3, 4])])
+def test_averaged_weights_are_a_mean_over_all_steps(recency, shares):
+    system, _ = new_system(tiny("sparse-fo", f"training.recency={recency}"), SHORT)
     trainer, examples = Trainer(system), system.training_set(SHORT).examples
-    state, history = trainer.start(), []
+    state, history = trainer.start_epoch(trainer.start({}), rate=0.1), []
     for example in examples[:4]:
-        state, _ = trainer.step(state, stack([example], rows=1, width=7))
+        state = trainer.step(state, stack([example], rows=1, width=7))
         history.append(np.array(state.params["weights"]))
     assert not np.array_equal(history[0], history[-1])
-    np.testing.assert_allclose(state.prediction_params["weights"], np.mean(history, 0), atol=1e-7)
+    np.testing.assert_allclose(
+        state.prediction_params["weights"], np.average(history, 0, shares), atol=1e-7
+    )
 
 
 def test_a_diverging_run_stops_and_writes_no_model(tmp_path):
     recipe = tiny("sparse-fo", "training.optimizer=sgd", "training.learning_rate=3e38")
     with pytest.raises(JaxparseError, match=r"lower training\.learning_rate"):
         jaxparse.train(recipe, SHORT, out=tmp_path, progress=False)
-    assert not list(tmp_path.iterdir())
+    assert not list(tmp_path.glob("[!.]*"))
 
 
 @pytest.mark.parametrize(
     ("train", "dev", "error", "message"),
     [
+        ([tagged(["a", "b"])], None, JaxparseError, "no training sentence has any HEAD"),
+        (SHORT, [tagged(["a", "b"], None, [0, "_"], ["root", "_"])], TreebankError, "has no HEAD"),
         ([], None, JaxparseError, "found no sentences"),
         ("train.conllu", None, JaxparseError, r"treebank\.read\('train.conllu'\)"),
         ([tagged(["a"] * 41, None, [*range(41)], ["dep"] * 41)], None, JaxparseError, "max_length"),

@@ -10,11 +10,12 @@ LENGTHS = np.random.default_rng(0).integers(1, 40, 95)
 EXAMPLES = [np.full(length + 1, number) for number, length in enumerate(LENGTHS, 1)]
 
 
-def plan(epoch, breaks=(), cost=lambda width: width, **settings):
+def plan(epoch, breaks=(), cost=lambda width: width, devices=1, **settings):
     recipe = SimpleNamespace(training=TrainingConfig(**settings))
-    schedule = Schedule(SimpleNamespace(recipe=recipe, breaks=breaks, cost=cost), EXAMPLES)
+    schedule = Schedule(SimpleNamespace(recipe=recipe, breaks=breaks, cost=cost), EXAMPLES, devices)
     batches = list(schedule.batches(epoch))
     assert len(batches) == len(schedule)
+    np.testing.assert_equal(list(schedule.batches(epoch, start=3)), batches[3:])
     return batches
 
 
@@ -34,6 +35,11 @@ def test_the_order_follows_from_seed_and_epoch():
     assert order(plan(2)) == order(plan(2))
     assert order(plan(2)) != order(plan(3))
     assert order(plan(2)) != order(plan(2, seed=1))
+
+
+def test_more_devices_add_nothing_but_empty_rows():
+    for alone, shared in zip(plan(1), plan(1, devices=4), strict=True):
+        np.testing.assert_equal(shared, np.pad(alone, ((0, 2), (0, 0))))
 
 
 def test_no_bucket_spans_a_break():

@@ -1,7 +1,6 @@
 """What a training run reports."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -12,7 +11,7 @@ class Epoch:
         epoch: Its number, from 1.
         loss: The training loss per word.
         seconds: The time of its steps, with their compilation and without dev scoring.
-        dev_uas: In percent, or None without dev sentences.
+        dev_uas: In percent, or None if no dev sentences were scored.
         dev_las: Likewise.
     """
 
@@ -21,11 +20,6 @@ class Epoch:
     seconds: float
     dev_uas: float | None
     dev_las: float | None
-
-    def improves_on(self, earlier: Self) -> bool:
-        """Whether dev UAS, or else LAS, is higher. Without dev sentences, later is better."""
-        mine, theirs = (self.dev_uas, self.dev_las), (earlier.dev_uas, earlier.dev_las)
-        return self.dev_uas is None or mine > theirs
 
 
 @dataclass(frozen=True)
@@ -40,6 +34,9 @@ class Summary:
             several roots. They were trained towards the nearest tree that it can.
         best_epoch: The number of the epoch whose weights were kept.
         epochs: Every epoch's figures.
+        held_out: Training sentences that served as dev sentences instead.
+        partial: Sentences trained on that lack some head or label.
+        scalar_weights: The kept model's weights that are single numbers, such as `gamma_head`.
     """
 
     sentences: int
@@ -48,3 +45,6 @@ class Summary:
     projectivized: int
     best_epoch: int
     epochs: tuple[Epoch, ...]
+    held_out: int = 0
+    partial: int = 0
+    scalar_weights: dict[str, float] = field(default_factory=dict, hash=False)

@@ -1,0 +1,27 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from jaxparse._errors import JaxparseError
+
+File = Annotated[str, tyro.conf.arg(metavar="FILE")]
+OptionalFile = Annotated[str | None, tyro.conf.arg(metavar="FILE")]
+Model = Annotated[Path, tyro.conf.arg(metavar="DIR", help="A folder that train wrote.")]
+Gold = Annotated[str, tyro.conf.arg(metavar="GOLD", help="A file with the right trees.")]
+Count = Annotated[int | None, tyro.conf.arg(metavar="N")]
+Encoding = Annotated[
+    str | None, tyro.conf.arg(metavar="NAME", help="The input's encoding, if it is not UTF-8.")
+]
+Json = Annotated[bool, tyro.conf.arg(help="Print the scores as JSON.")]
+NoPunct = Annotated[bool, tyro.conf.arg(help="Leave punctuation out of the scores.")]
+Settings = Annotated[
+    list[list[str]], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="KEY=VALUE ...")
+]
+
+
+def one_standard_input(*names: str | None) -> None:
+    if names.count("-") > 1:
+        raise JaxparseError("only one of the files can be standard input")

@@ -1,0 +1,124 @@
+"""The `train` command. Its signature and docstring are its `--help` page."""
+
+import itertools
+import json
+import sys
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tyro
+
+import jaxparse
+from jaxparse import treebank
+from jaxparse._cli.arguments import (
+    Count,
+    Encoding,
+    File,
+    NoPunct,
+    OptionalFile,
+    Settings,
+    one_standard_input,
+)
+from jaxparse._cli.hosts import join_hosts
+from jaxparse._errors import JaxparseError, RecipeError
+
+
+def train(
+    *,
+    train: File,
+    out: Annotated[Path, tyro.conf.arg(metavar="DIR")],
+    dev: OptionalFile = None,
+    recipe: Annotated[str | None, tyro.conf.arg(metavar="NAME")] = None,
+    epochs: Count = None,
+    seed: Count = None,
+    inputs: Literal["words", "tags"] | None = None,
+    pretrained: Annotated[str | None, tyro.conf.arg(metavar="NAME_OR_DIR")] = None,
+    init: Annotated[Path | None, tyro.conf.arg(metavar="DIR")] = None,
+    config: Annotated[Path | None, tyro.conf.arg(metavar="FILE")] = None,
+    set: Settings = [],  # noqa: B006
+    encoding: Encoding = None,
+    skip_invalid: bool = False,
+    no_punct: NoPunct = False,
+    force: bool = False,
+    coordinator: Annotated[str | None, tyro.conf.arg(metavar="HOST:PORT")] = None,
+    process: Annotated[str | None, tyro.conf.arg(metavar="I/N")] = None,
+) -> None:
+    """Train a parser and save it. The same command again resumes.
+
+    Args:
+        train: Trees in CoNLL-U or CoNLL-X, which may be partial.
+        out: The folder for the checkpoint.
+        dev: Trees that choose the best epoch. Without them, default holds some out.
+        recipe: default (if none is named), small-data, chinese, char-pointer, char-eisner, or
+            lstm1, lstm2, biaffine or sparse with -fo, -sib, -so or -to.
+        epochs: Short for --set training.epochs=N.
+        seed: Short for --set training.seed=N.
+        inputs: Whether the model reads the forms alone, or their tags too.
+        pretrained: A BERT, RoBERTa or XLM-R model, on the Hugging Face hub or in a folder.
+        init: A trained model to go on from, with its recipe.
+        config: Settings in a TOML or JSON file. Flags take precedence.
+        set: Change the recipe, as in loss=crf tags=xpos.
+        skip_invalid: Skip and count malformed training sentences.
+        force: Start afresh, and replace a model that is already in the folder.
+        coordinator: To train on several hosts, the address of the first, or auto on a cluster.
+        process: With an address, this host's number from 0, and how many there are.
+    """
+    one_standard_input(train, dev)
+    is_first_host = join_hosts(coordinator, process)
+    flags = {
+        "training.epochs": epochs,
+        "training.seed": seed,
+        "inputs": inputs,
+        "pretrained.name": pretrained,
+        "training.punctuation": False if no_punct else None,
+    }
+    resolved = _base_recipe(recipe, init).override(
+        _read_settings(config) if config else {},
+        itertools.chain.from_iterable(set),
+        {key: value for key, value in flags.items() if value is not None},
+    )
+    skipped: list[Exception] = []
+    on_invalid = skipped.append if skip_invalid else None
+    sentences = list(
+        treebank.read(train, encoding=encoding, trees="partial", on_invalid=on_invalid)
+    )
+    if skipped and is_first_host:
+        print(*skipped, f"invalid sentences skipped: {len(skipped):,}", sep="\n", file=sys.stderr)
+    if not sentences:
+        raise JaxparseError(f"{train}: found no sentences to train on")
+    held_out = list(treebank.read(dev, encoding=encoding, trees=True)) if dev else []
+    if dev and not held_out:
+        raise JaxparseError(f"{dev}: found no sentences to choose the best epoch by")
+
+    jaxparse.enable_compilation_cache()
+    result = jaxparse.train(resolved, sentences, held_out, out=out, init=init, overwrite=force)
+    best = result.summary.epochs[result.summary.best_epoch - 1]
+    scores = (
+        "" if best.dev_uas is None else f" (dev UAS {best.dev_uas:.2f}, LAS {best.dev_las:.2f})"
+    )
+    if is_first_host:
+        print(f"Saved epoch {best.epoch}{scores} in {out}")
+
+
+def _base_recipe(name: str | None, init: Path | None) -> "jaxparse.Recipe":
+    if init is None:
+        return jaxparse.Recipe.named("default" if name is None else name)
+    from jaxparse._checkpoint.manifest import read_manifest  # which imports JAX
+
+    trained = read_manifest(init).recipe
+    return trained if name in (None, trained.name) else jaxparse.Recipe.named(name)
+
+
+def _read_settings(path: Path) -> dict[str, Any]:
+    try:
+        text = path.read_bytes()
+        is_json = path.suffix.lower() == ".json"
+        settings = json.loads(text) if is_json else tomllib.loads(text.decode("utf-8-sig"))
+    except OSError as error:
+        raise RecipeError(f"{path}: {error.strerror}") from None
+    except ValueError as error:
+        raise RecipeError(f"{path}: cannot read the settings: {error}") from None
+    if not isinstance(settings, dict):
+        raise RecipeError(f"{path}: expected an object of settings")
+    return settings

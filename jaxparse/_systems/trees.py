@@ -1,0 +1,90 @@
+"""From part scores to the labelled trees that a `Request` asks for, and into sentences."""
+
+import re
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxparse._errors import JaxparseError
+from jaxparse._models.interface import Column, PartScorer
+from jaxparse._systems.outputs import ABSENT, Ids, Outputs, with_root
+from jaxparse._systems.protocol import Request
+from jaxparse._systems.search import Search
+from jaxparse.treebank import Sentence, check_tree
+
+# Among known heads: any but the root.
+NOT_ROOT = -2
+_RANKING = re.compile(r"# (rank = [0-9]+|score = -?[0-9]+\.[0-9]{4})")
+
+
+class Trees(NamedTuple):
+    """The k best, with heads of -1 where there are fewer."""
+
+    heads: Int[Array, "*batch k N"]
+    labels: Int[Array, "*batch k N"]
+    scores: Float[Array, "*batch k"]
+    confidences: Float[Array, "*batch k N"] | None
+
+
+def known_heads(sentence: Sentence, root_label: str) -> Ids:
+    """What the annotation says of each head. A label alone tells whether that is the root."""
+    check_tree(sentence, partial=True)
+    by_label = {None: ABSENT, root_label: 0}
+    pairs = zip(sentence.heads, sentence.labels, strict=True)
+    return with_root(by_label.get(label, NOT_ROOT) if h is None else h for h, label in pairs)
+
+
+def find_trees(
+    search: Search,
+    scorer: PartScorer,
+    lengths: Int[Array, " batch"],
+    size: int,
+    known: Column | None,
+    request: Request,
+) -> Trees:
+    costs = jnp.zeros((len(lengths), size, size))
+    if known is not None:
+        head, given = jnp.arange(size)[None, :, None], known[:, None, :]
+        allowed = (head == given) | (given == ABSENT) | ((given == NOT_ROOT) & (head > 0))
+        costs = jnp.where(allowed, costs, -jnp.inf)
+    scores = search.scores(scorer, lengths, costs)
+    if request.top_k is None:
+        heads, totals = (field[:, None] for field in search.decoder.decode(scores, lengths))
+    else:
+        heads, totals = search.decoder.top_k(scores, lengths, k=request.top_k)
+    arcs = jnp.maximum(heads, 0)
+    labels = jax.vmap(lambda tree: scorer.label(tree).argmax(axis=-1), 1, 1)(arcs)
+    confidences = None
+    if request.confidence:
+        confidences = jnp.take_along_axis(search.arc_marginals(scores, lengths), arcs, axis=1)
+    return Trees(heads, labels, totals, confidences)
+
+
+def write_trees(
+    sentence: Sentence, trees: Trees, outputs: Outputs, request: Request
+) -> list[Sentence]:
+    """The sentence once for each tree of its row."""
+    words, parses = slice(1, len(sentence) + 1), []
+    for rank in np.flatnonzero(trees.heads[:, 1] >= 0):
+        heads = trees.heads[rank, words].tolist()
+        labels = outputs.decode_labels(heads, trees.labels[rank, words].tolist())
+        if request.keep_annotated:
+            labels = [given or label for given, label in zip(sentence.labels, labels, strict=True)]
+        confidences = None if trees.confidences is None else trees.confidences[rank, words].tolist()
+        parse = sentence.with_tree(heads, labels)._with_confidences(confidences)
+        if request.top_k is not None:
+            ranking = f"# rank = {rank + 1}", f"# score = {trees.scores[rank]:.4f}"
+            parse = parse._without_comments(_RANKING)._with_comments(after=ranking)
+        parses.append(parse)
+    if not parses:
+        cause = "the model's scores allow no tree; its weights are not finite"
+        if request.keep_annotated:
+            cause = (
+                "the annotation allows no tree. Exactly one word must be the root, and for an "
+                "eisner decoder no arcs may cross"
+            )
+        raise JaxparseError(f"{sentence.location}: {cause}")
+    return parses

@@ -1,0 +1,86 @@
+"""The sentences of a run: checked, split and fingerprinted."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import conllu
+import jax
+import numpy as np
+
+from jaxparse._errors import JaxparseError
+from jaxparse._parser import as_sentence
+from jaxparse._recipes import Recipe
+from jaxparse.treebank import Sentence, check_tree
+from jaxparse.treebank._paragraphs import characters
+
+Trees = Iterable[Sentence | conllu.TokenList]
+
+# More dev sentences would hardly sharpen the choice of an epoch, and fewer only add noise.
+FEWEST_HELD_OUT, MOST_HELD_OUT = 5, 300
+
+
+class Corpus(NamedTuple):
+    train: list[Sentence]
+    dev: list[Sentence]
+    too_long: int
+    held_out: int
+
+    @property
+    def partial(self) -> int:
+        return sum(not _is_whole(sentence) for sentence in self.train)
+
+    def fingerprint(self, arrays: Any) -> str:
+        """A hash of the sentences, and of the arrays that training starts from."""
+        digest = hashlib.sha256()
+        for sentences in (self.train, self.dev):
+            digest.update("".join(map(Sentence.to_conllu, sentences)).encode() + b"\0")
+        for array in jax.tree.leaves(arrays):
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+
+def prepare_corpus(recipe: Recipe, train: Trees, dev: Trees | None) -> Corpus:
+    sentences, dev_sentences = _checked(train, partial=True), _checked(dev or (), partial=False)
+    if not sentences:
+        raise JaxparseError("found no sentences to train on")
+    if all(head is None for sentence in sentences for head in sentence.heads):
+        raise JaxparseError(f"{sentences[0].location}: no training sentence has any HEAD")
+
+    held_out = set() if dev_sentences else _hold_out(sentences, recipe.training.hold_out)
+    dev_sentences += [sentences[index] for index in sorted(held_out)]
+    rest = [sentence for index, sentence in enumerate(sentences) if index not in held_out]
+    limit = recipe.training.max_length
+    kept = [sentence for sentence in rest if limit is None or _size(recipe, sentence) <= limit]
+    if not kept:
+        raise JaxparseError(
+            f"every training sentence is longer than training.max_length, which is {limit}"
+        )
+    return Corpus(kept, dev_sentences, len(rest) - len(kept), len(held_out))
+
+
+def _checked(given: Trees, *, partial: bool) -> list[Sentence]:
+    if isinstance(given, str | os.PathLike):
+        raise JaxparseError(f"train takes sentences; pass treebank.read({str(given)!r})")
+    sentences = [as_sentence(sentence) for sentence in given]
+    for sentence in sentences:
+        check_tree(sentence, partial=partial)
+    return sentences
+
+
+def _hold_out(sentences: list[Sentence], share: float) -> set[int]:
+    """Evenly spaced among the whole trees, so the same for every seed."""
+    whole = [index for index, sentence in enumerate(sentences) if _is_whole(sentence)]
+    size = min(int(share * len(whole)), MOST_HELD_OUT)
+    return (
+        {whole[i * len(whole) // size] for i in range(size)} if size >= FEWEST_HELD_OUT else set()
+    )
+
+
+def _is_whole(sentence: Sentence) -> bool:
+    return None not in sentence.heads and None not in sentence.labels
+
+
+def _size(recipe: Recipe, sentence: Sentence) -> int:
+    return len(sentence if recipe.units == "words" else characters(" ".join(sentence.forms)))

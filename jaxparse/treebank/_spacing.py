@@ -1,0 +1,52 @@
+"""The white space between the words of a text, and how CoNLL-U records it."""
+
+import itertools
+from collections.abc import Sequence
+
+import regex
+
+from jaxparse.treebank._misc import attribute
+
+# The scripts that put no spaces between words, and their punctuation.
+_UNSPACED = regex.compile(r"[\p{scx=Han}\p{scx=Hira}\p{scx=Kana}\p{Thai}\uFF00-\uFFEF]")
+_ESCAPES = str.maketrans({" ": r"\s", "\t": r"\t"})
+
+
+def find_gaps(text: str, forms: Sequence[str]) -> list[str] | None:
+    """The white space after each form, or None if the forms do not spell the text.
+
+    >>> find_gaps("用 JAX 寫。", ["用", "JAX", "寫", "。"])
+    [' ', ' ', '', '']
+    """
+    gaps, rest = [], text.lstrip()
+    for form in forms:
+        if not rest.startswith(form):
+            return None
+        after = rest[len(form) :]
+        rest = after.lstrip()
+        gaps.append(after[: len(after) - len(rest)])
+    return None if rest else gaps
+
+
+def guess_gaps(forms: Sequence[str], misc: Sequence[str]) -> list[str]:
+    """The gaps by `SpaceAfter`. Where no word has that, as in CoNLL-X, the script decides.
+
+    >>> guess_gaps(["在", "New", "York", "。"], "____")
+    ['', ' ', '', '']
+    """
+    joined = [attribute(cell, "SpaceAfter") == "No" for cell in misc]
+    if not any(joined):
+        joined = [bool(_UNSPACED.search(a[-1] + b[0])) for a, b in itertools.pairwise(forms)]
+    return [*("" if is_joined else " " for is_joined in joined[: len(forms) - 1]), ""]
+
+
+def describe_gap(gap: str) -> str:
+    r"""The MISC cell of a word that this white space follows.
+
+    >>> [describe_gap(gap) for gap in ("", " ", " \u3000")]
+    ['SpaceAfter=No', '_', 'SpacesAfter=\\s\\u3000']
+    """
+    if gap in ("", " "):
+        return "_" if gap else "SpaceAfter=No"
+    escaped = (c.translate(_ESCAPES) if c in " \t" else f"\\u{ord(c):04X}" for c in gap)
+    return f"SpacesAfter={''.join(escaped)}"

@@ -1,0 +1,105 @@
+"""Parsers with a tiny random encoder, frozen and fine-tuned."""
+
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import jaxparse
+from jaxparse import JaxparseError, Parser
+from jaxparse._batching import stack
+from jaxparse._models.noise import Noise
+from jaxparse._pretrained import Encoder
+from jaxparse._systems import new_system
+from jaxparse.treebank import check_tree
+from tests.pretrained.tiny import write_tiny_encoder
+from tests.support import chinese, random_params, sample, tiny, untrained
+
+TRAIN = sample("train", longest=7)
+
+
+@pytest.fixture(scope="module")
+def bert(tmp_path_factory):
+    return write_tiny_encoder(tmp_path_factory.mktemp("bert"), "bert", window=30)
+
+
+def recipe(name, encoder, *settings):
+    return tiny(name, f"pretrained={encoder}", "pretrained.size=8", *settings)
+
+
+@pytest.fixture(scope="module")
+def frozen(bert, tmp_path_factory):
+    out = tmp_path_factory.mktemp("frozen")
+    return out, jaxparse.train(recipe("default", bert), TRAIN, TRAIN, out=out).parser
+
+
+def test_a_frozen_parser_stores_which_encoder_it_needs_and_none_of_its_weights(frozen, bert):
+    out, parser = frozen
+    stored = json.loads((out / "model.json").read_text())["recipe"]["pretrained"]
+    assert (stored["name"], stored["fingerprint"]) == (str(bert), Encoder.open(bert).fingerprint)
+    assert "transformer" not in parser._params
+    assert Parser.load(out).parse(TRAIN, confidence=True) == parser.parse(TRAIN, confidence=True)
+
+
+def test_the_mix_standardises_the_training_sentences_states(frozen):
+    system, mix = frozen[1]._predictor.system, frozen[1]._params["constants"]["mix"]
+    states = np.concatenate([tokens.contextual[1:] for tokens in system.read(TRAIN)])
+    standard = (states - np.asarray(mix["mean"])) / np.asarray(mix["deviation"])
+    np.testing.assert_allclose(standard.mean(axis=0), 0, atol=1e-3)
+    np.testing.assert_allclose(standard.std(axis=0), 1, atol=1e-3)
+
+
+def test_the_encoder_may_move_but_not_go_missing_or_change(frozen, bert, tmp_path):
+    moved = shutil.copytree(bert, tmp_path / "moved")
+    assert Parser.load(frozen[0], settings=f"pretrained={moved}").recipe.pretrained.name == str(
+        moved
+    )
+    other = write_tiny_encoder(tmp_path / "other", "bert", seed=1, window=30)
+    with pytest.raises(JaxparseError, match="is a different encoder"):
+        Parser.load(frozen[0], settings=f"pretrained={other}")
+    with pytest.raises(JaxparseError, match="gone"):
+        Parser.load(frozen[0], settings=f"pretrained={tmp_path / 'gone'}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["default", "chinese"])
+def test_before_any_step_fine_tuning_has_the_frozen_loss(bert, name):
+    sentences = chinese("train")[:4] if name == "chinese" else sample("train")[:4]
+    losses = []
+    for finetune in (False, True):
+        system, _ = new_system(recipe(name, bert, f"pretrained.finetune={finetune}"), sentences)
+        if not finetune:
+            params = random_params(system)
+        params |= system.pretrained_params(sentences)
+        batch = stack(system.training_set(sentences).examples, rows=4, width=64)
+        losses.append(jax.jit(system.loss)(params, batch, Noise()))
+    np.testing.assert_allclose(*losses, rtol=2e-3)
+
+
+@pytest.mark.slow
+def test_fine_tuning_moves_the_encoder_learns_and_is_saved(bert, tmp_path):
+    settings = "pretrained.finetune=true", "pretrained.warmup_steps=2", "training.epochs=30"
+    tuned = recipe("default", bert, *settings, "training.learning_rate=0.02")
+    result = jaxparse.train(tuned, TRAIN, out=tmp_path)
+    first, *_, last = result.summary.epochs
+    assert last.loss < 0.7 * first.loss
+    parser = Parser.load(tmp_path)
+    pairs = (
+        jax.tree.leaves(w) for w in (parser._params["transformer"], Encoder.open(bert).weights())
+    )
+    changes = [np.abs(after - before).max() for after, before in zip(*pairs, strict=True)]
+    assert 0 < np.median(changes) <= max(changes) < 30 * 2 * 2e-5
+    assert parser.parse(TRAIN) == result.parser.parse(TRAIN)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["lstm1-fo inputs=words", "char-pointer"])
+def test_any_input_is_parsed_past_the_encoders_window(bert, name):
+    name, *settings = name.split()
+    parser = untrained(recipe(name, bert, *settings), chinese("train"))
+    forms = ["10 000", "\u200b", "[SEP]", "我們", "JAX", "🦜", *"好" * 20]
+    [parsed] = parser.parse([forms])
+    check_tree(parsed)
+    assert parsed.forms == tuple(forms)

@@ -1,0 +1,215 @@
+"""One folder, and training that is interrupted, repeated, changed or continued."""
+
+import errno
+import functools
+import json
+import shutil
+import signal
+
+import filelock
+import jax
+import numpy as np
+import pytest
+
+import jaxparse
+from jaxparse import JaxparseError, Parser
+from jaxparse._checkpoint import folder as run_folder
+from jaxparse._training import entry, loop
+from jaxparse._training.step import Trainer
+from jaxparse.evaluation import score
+from jaxparse.treebank import check_tree
+from tests.support import sample, tagged, tiny, weights
+
+TRAIN, DEV = sample("train", longest=9), sample("dev")[:6]
+RECIPE = tiny(
+    "default",
+    "training.epochs=8",
+    "training.batch_size=3",
+    "training.learning_rate=0.03",
+    "training.decay=0.5",
+    "training.decay_patience=1",
+)
+
+pytestmark = pytest.mark.skipif(
+    jax.default_backend() != "cpu", reason="accelerators sum in no fixed order"
+)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _compile_once():
+    """Every run here has the same system, so the first one's compiled steps serve all."""
+
+    def remember(make):
+        made = {}
+
+        def build(system):
+            key = system.recipe, json.dumps(system.vocabularies)
+            return made.get(key) or made.setdefault(key, make(system))
+
+        return build
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("Trainer", "Predictor"):
+            patch.setattr(entry, name, remember(getattr(entry, name)))
+        yield
+
+
+def train(out, recipe=RECIPE, sentences=TRAIN, dev=DEV, **options):
+    return jaxparse.train(recipe, sentences, dev, out=out, **options)
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    out = tmp_path_factory.mktemp("unbroken")
+    return out, train(out)
+
+
+@pytest.fixture
+def finished(unbroken, tmp_path):
+    return shutil.copytree(unbroken[0], tmp_path / "model")
+
+
+def assert_same_end(out, result, unbroken):
+    def figures(summary):
+        return [(e.loss, e.dev_uas, e.dev_las) for e in summary.epochs], summary.best_epoch
+
+    assert figures(result.summary) == figures(unbroken[1].summary)
+    for parser in (result.parser, Parser.load(out)):
+        assert all(map(np.array_equal, weights(parser), weights(unbroken[1].parser)))
+    assert sorted(path.name[:7] for path in out.glob("[!.]*")) == ["model.j", "weights"]
+
+
+def at_step(monkeypatch, number, action):
+    step, calls = Trainer.step, iter(range(1, 10**6))
+
+    def counted(trainer, state, batch):
+        state = step(trainer, state, batch)
+        return (action(state) or state) if next(calls) == number else state
+
+    monkeypatch.setattr(Trainer, "step", counted)
+
+
+@pytest.mark.parametrize(("number", "step"), [(signal.SIGINT, 2), (signal.SIGTERM, 43)])
+def test_a_signal_saves_and_the_run_resumes_in_mid_epoch(
+    unbroken, tmp_path, monkeypatch, capsys, number, step
+):
+    before = signal.signal(number, signal.default_int_handler)
+    try:
+        at_step(monkeypatch, step, lambda _: signal.raise_signal(number))
+        with pytest.raises(KeyboardInterrupt):
+            train(tmp_path)
+        assert signal.getsignal(number) is signal.default_int_handler
+    finally:
+        signal.signal(number, before)
+    Parser.load(tmp_path)
+    assert_same_end(tmp_path, train(tmp_path), unbroken)
+    log = capsys.readouterr().err
+    assert "the same command resumes it" in log
+    assert "resuming in epoch" in log
+    assert "after 0 of" not in log
+
+
+@pytest.mark.parametrize("writes", [2, 3])
+def test_a_full_disk_is_named_and_leaves_the_last_checkpoint(
+    unbroken, tmp_path, monkeypatch, writes
+):
+    write, calls = run_folder.write_arrays, iter(range(10**6))
+
+    def fill_up(*arguments):
+        arrays = write(*arguments)
+        if next(calls) == writes:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return arrays
+
+    monkeypatch.setattr(loop, "SAVING_RATIO", 0)
+    monkeypatch.setattr(run_folder, "write_arrays", fill_up)
+    with pytest.raises(JaxparseError, match="cannot write the checkpoint: No space left"):
+        train(tmp_path)
+    assert len(list(tmp_path.glob("[!.]*"))) == 3
+    monkeypatch.setattr(loop, "SAVING_RATIO", 1000)
+    assert_same_end(tmp_path, train(tmp_path), unbroken)
+
+
+def test_a_nan_stops_the_run_and_leaves_the_last_good_checkpoint(unbroken, tmp_path, monkeypatch):
+    spoil = functools.partial(jax.tree.map, lambda array: array * np.nan)
+    at_step(monkeypatch, 25, lambda state: state._replace(params=spoil(state.params)))
+    with pytest.raises(JaxparseError, match=r"epoch [2-8] diverged"):
+        train(tmp_path)
+    assert_same_end(tmp_path, train(tmp_path), unbroken)
+
+
+def test_a_finished_run_is_not_repeated_and_what_a_kill_left_is_removed(unbroken, finished):
+    for name in (f"state-{0:016}", f"weights-{1:016}.orbax-checkpoint-tmp"):
+        (finished / name).mkdir()
+    assert_same_end(finished, train(finished, on_epoch=pytest.fail), unbroken)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"recipe": RECIPE.override(["training.seed=1"])}, r"other settings \(training.seed\)"),
+        ({"sentences": TRAIN[::-1]}, "other data"),
+        ({"dev": DEV[1:]}, "other data"),
+    ],
+)
+def test_other_settings_or_data_neither_reuse_nor_replace_a_run(
+    unbroken, finished, change, message
+):
+    with pytest.raises(JaxparseError, match=f"{message}.*--force"):
+        train(finished, **change)
+    assert (finished / "model.json").read_bytes() == (unbroken[0] / "model.json").read_bytes()
+
+
+def test_overwriting_starts_afresh_and_leaves_other_files(unbroken, finished):
+    (finished / "notes.txt").write_text("mine")
+    epochs = []
+    result = train(finished, overwrite=True, on_epoch=epochs.append)
+    assert (len(epochs), (finished / "notes.txt").read_text()) == (8, "mine")
+    (finished / "notes.txt").unlink()
+    assert_same_end(finished, result, unbroken)
+
+
+def test_two_runs_cannot_share_a_folder(finished):
+    with (
+        filelock.FileLock(finished / ".lock"),
+        pytest.raises(JaxparseError, match="another process"),
+    ):
+        train(finished, overwrite=True)
+
+
+def test_an_epoch_fetches_nothing_from_the_device_but_at_its_end(unbroken, tmp_path, monkeypatch):
+    # The transfer guard lets a CPU's arrays pass, so their one way to the host is watched instead.
+    array_type, events = type(jax.numpy.zeros(())), []
+    value, step = array_type._value, Trainer.step
+    monkeypatch.setattr(
+        array_type, "_value", property(lambda a: events.append("f") or value.fget(a))
+    )
+    monkeypatch.setattr(Trainer, "step", lambda *given: events.append("s") or step(*given))
+    train(tmp_path, on_epoch=lambda _: events.append("|"))
+    for epoch in "".join(events).split("|")[:8]:
+        steps = epoch.strip("f")
+        assert (set(steps), epoch[-1]) == ({"s"}, "f")
+
+
+def test_training_goes_on_from_a_model_with_new_words_labels_and_partial_trees(unbroken, tmp_path):
+    new = tagged(["Zork", "glips"], ["ALIEN", "VERB"], [2, 0], ["zap", "root"])
+    partial = [s.with_tree([None, *s.heads[1:]], [None, *s.labels[1:]]) for s in TRAIN[:6]]
+    old = unbroken[1].parser
+
+    frozen = RECIPE.override(["training.learning_rate=1e-30", "training.epochs=1"])
+    same = train(None, frozen, [new] * 6 + partial, None, init=unbroken[0]).parser
+    assert [s.heads for s in same.parse(TRAIN)] == [s.heads for s in old.parse(TRAIN)]
+
+    parser = train(tmp_path, RECIPE, [new] * 6 + partial, None, init=unbroken[0]).parser
+    [parsed] = parser.parse([new.forms])
+    assert (parsed.upos, parsed.heads, parsed.labels) == (new.upos, new.heads, new.labels)
+    assert score(TRAIN[6:], parser.parse(TRAIN[6:])).uas > 40
+    check_tree(parsed)
+
+
+@pytest.mark.parametrize("setting", ["encoder.lstm_size=8", "inputs=tags", "decoder=eisner"])
+def test_going_on_cannot_change_the_model(unbroken, setting):
+    with pytest.raises(JaxparseError, match=f"{setting.partition('=')[0]}.* cannot change"):
+        train(None, RECIPE.override([setting]), init=unbroken[0])
+    with pytest.raises(JaxparseError, match="save the new one elsewhere"):
+        train(unbroken[0], init=unbroken[0], overwrite=True)

@@ -1,0 +1,92 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jaxparse.treebank import Sentence, TreebankError, check_tree, read
+from jaxparse.treebank._paragraphs import characters, split_sentences
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "今天下雨。|你來嗎？|好！！|走吧",
+        "他說：「我不去。你去吧。」|然後他走了。",
+        "「好嗎？」，他問。|那句「走吧！」的意思很清楚。",
+        "他讀《誰？》（真的！）這本書。|好。",
+        "圓周率是3.14。|網址是a.com?b=1。|好嗎? |好.|走",
+        "「沒有結尾。|第二句。",
+    ],
+)
+def test_a_paragraph_splits_where_marked(marked):
+    assert "|".join(split_sentences(marked.replace("|", ""))) == marked
+
+
+@given(
+    st.text(
+        st.sampled_from("好a1。？!.「」（） \u3000\u2028\u0301\u200d👩\t#=|_\r\n\x1c\ufeff"),
+        max_size=30,
+    )
+)
+@settings(derandomize=True, deadline=None, max_examples=300)
+def test_every_character_of_a_text_survives_reading_cutting_and_writing(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "raw.txt"
+    path.write_bytes(text.encode())
+    raw = list(read(path, format="text"))
+    cut = [sentence._with_words([1] * len(characters(sentence.text))) for sentence in raw]
+    path.write_bytes("".join(sentence.to_conllu() for sentence in cut).encode())
+    assert list(read(path)) == cut
+
+    def visible(string):
+        return "".join(string.replace("\ufeff", "").split())
+
+    assert visible("".join(form for s in cut for form in s.forms)) == visible(text)
+
+
+def test_white_space_is_recorded_after_each_word():
+    words = Sentence.from_text(" 用 JAX\u3000 寫程式 ")._with_words([1, 3, 1, 2]).to_tokenlist()
+    assert words.metadata["text"] == "用 JAX\u3000 寫程式"
+    assert [token["misc"] for token in words] == [
+        None,
+        {"SpacesAfter": r"\u3000\s"},
+        {"SpaceAfter": "No"},
+        None,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("lines", "text"),
+    [
+        (["# text = 在  New York", "1 在", "2 New", "3 York"], "在  New York"),
+        (["# text = something else", "1 a SpaceAfter=No", "2 b", "3 c"], "ab c"),
+        (["1 在", "2 New", "3 York", "4 。"], "在New York。"),
+        (["1 Vá SpaceAfter=No", "2-3 al", "2 a", "3 el", "3.1 x", "4 mar"], "Váal mar"),
+    ],
+)
+def test_the_text_follows_the_comment_or_else_misc_or_else_the_script(tmp_path, lines, text):
+    def row(id, form, misc="_"):
+        return "\t".join([id, form, *"_" * 7, misc])
+
+    rows = [line if line.startswith("#") else row(*line.split()) for line in lines]
+    (tmp_path / "file").write_text("\n".join(rows), "utf-8")
+    assert [sentence.text for sentence in read(tmp_path / "file")] == [text]
+
+
+@pytest.mark.parametrize("unit", ["「", "好", "a ", "\u0301好"])
+def test_a_huge_line_without_a_stop_is_refused_with_its_place(tmp_path, unit):
+    (tmp_path / "file").write_text("好。\n" + unit * 100_000, "utf-8")
+    with pytest.raises(TreebankError, match=r"file:2: .*limit of 1024"):
+        list(read(tmp_path / "file", format="text"))
+
+
+def test_confidences_are_replaced_and_removed_and_other_attributes_stay():
+    sentence = Sentence.from_text("a b")._with_words([1, 1])
+    rated = sentence._with_confidences([0.1, 0.2])._with_confidences([0.25, 1.0])
+    assert (sentence.confidences, rated.confidences) == ((None, None), (0.25, 1.0))
+    assert rated._with_confidences(None) == sentence
+
+
+def test_a_partial_tree_may_lack_heads_but_not_hold_a_cycle():
+    words = Sentence.from_forms(["a", "b", "c"])
+    check_tree(words.with_tree([2, None, 2], [None] * 3), partial=True)
+    with pytest.raises(TreebankError, match="cycle"):
+        check_tree(words.with_tree([2, 1, None], [None] * 3), partial=True)
