@@ -8,7 +8,7 @@ from pathlib import Path
 
 from experiments._records import DataFingerprint, Sampling, SplitFingerprint
 from jaxparse import JaxparseError
-from jaxparse.treebank import Sentence, Treebank, TreebankError, read
+from jaxparse.treebank import Sentence, Treebank, TreebankError, find_treebanks, read
 
 SAMPLE_TREEBANK = "en_sample"
 
@@ -28,6 +28,11 @@ class Dataset:
     dev: Sequence[Sentence]
     test: Sequence[Sentence]
     fingerprint: DataFingerprint
+
+
+def sample_treebank(name: str) -> Treebank:
+    [treebank] = find_treebanks(Path(__file__).with_name("sample"), [name])
+    return treebank
 
 
 def load_dataset(

@@ -25,6 +25,10 @@ class Output:
         return self.root / "predictions"
 
     @property
+    def locks(self) -> Path:
+        return self.root / "locks"
+
+    @property
     def report(self) -> Path:
         return self.root / "report"
 

@@ -1,14 +1,13 @@
 """Turn a choice of treebanks, recipes, sizes and samples into the grid's list of runs."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from experiments import _paper
-from experiments._datasets import SAMPLE_TREEBANK, Dataset
+from experiments._datasets import Dataset
 from experiments._records import Configuration, Sampling, flatten
 from experiments._runner import Run, say
 from jaxparse import JaxparseError, Recipe
-from jaxparse.treebank import Treebank, TreebankError, download_treebank, find_treebanks
+from jaxparse.treebank import Treebank, TreebankError, download_treebank
 
 # On 150 sentences most of the time goes into compiling, so one batch shape is the fastest.
 SAMPLE_SETTINGS = ("training.buckets=1", "training.epochs=10")
@@ -44,11 +43,6 @@ def keep_paper_treebanks(treebanks: Sequence[Treebank]) -> list[Treebank]:
     return [treebank for treebank, name in zip(treebanks, names, strict=True) if name]
 
 
-def sample_treebank() -> Treebank:
-    [treebank] = find_treebanks(Path(__file__).with_name("sample"), [SAMPLE_TREEBANK])
-    return treebank
-
-
 def penn_settings(dataset: Dataset) -> tuple[str, ...]:
     """The Penn Treebank's conventions: its own tags, and no punctuation in the score."""
     # Some converters fill only the fourth column, which is then the one to read.
@@ -57,8 +51,11 @@ def penn_settings(dataset: Dataset) -> tuple[str, ...]:
 
 
 def resolve_recipes(names: Sequence[str], settings: Sequence[str]) -> list[Recipe]:
-    """Apply the settings. One that only some of the recipes have applies to those."""
-    recipes = [Recipe.named(name) for name in dict.fromkeys(names)]
+    return apply_settings([Recipe.named(name) for name in dict.fromkeys(names)], settings)
+
+
+def apply_settings(recipes: Sequence[Recipe], settings: Sequence[str]) -> list[Recipe]:
+    """A setting that only some of the recipes have applies to those."""
     keys = [set(flatten(recipe.model_dump())) for recipe in recipes]
     resolved = []
     for recipe, own in zip(recipes, keys, strict=True):

@@ -122,7 +122,7 @@ class Record(_Frozen):
     configuration: Configuration
     finished: str
     environment: dict[str, Any]
-    # Wall-clock time by stage, compilation included.
+    # Wall-clock time by stage, compilation included. A resumed run has at least its epochs' time.
     seconds: dict[str, float]
     # A high-water mark, so it covers the earlier runs of the same process too.
     process_peak_memory_bytes: int | None

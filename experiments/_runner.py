@@ -8,6 +8,7 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 
+import filelock
 import jax
 
 import jaxparse
@@ -37,6 +38,8 @@ Evaluate = Callable[
 class Run:
     configuration: Configuration
     dataset: Dataset
+    # What to call it in messages, if not by its recipe's name.
+    label: str = ""
 
     @property
     def recipe(self) -> jaxparse.Recipe:
@@ -53,7 +56,7 @@ class Run:
     def __str__(self) -> str:
         run = self.configuration
         share = f", size {run.size:g}, {run.sampling} sample {run.sample}" if run.sampling else ""
-        return f"{run.recipe['name']} on {run.data.treebank}{share}"
+        return f"{self.label or run.recipe['name']} on {run.data.treebank}{share}"
 
 
 def say(message: str) -> None:
@@ -64,8 +67,9 @@ def say(message: str) -> None:
 def attachment_scores(
     parser: "jaxparse.Parser", recipe: jaxparse.Recipe, gold: Sequence[Sentence]
 ) -> tuple[Sequence[Sentence], Scores]:
-    """Parse gold words, and count punctuation exactly if the choice of the best epoch did."""
-    predicted = parser.parse(gold)
+    """Parse gold words or raw text, and count punctuation if the choice of the best epoch did."""
+    by_character = recipe.units == "characters"
+    predicted = parser.parse([Sentence.from_text(s.text) for s in gold] if by_character else gold)
     scores = evaluation.score(gold, predicted, punctuation=recipe.training.punctuation)
     return predicted, Scores.model_validate(scores.to_dict())
 
@@ -77,9 +81,7 @@ def take_shard(runs: Sequence[Run], index: int, count: int) -> list[Run]:
     return [runs[i] for i in sorted(deck[(index - 1) % count :: count])]
 
 
-def execute(
-    runs: Sequence[Run], out: Output, *, force: bool = False, evaluate: Evaluate = attachment_scores
-) -> list[Run]:
+def execute(runs: Sequence[Run], out: Output, evaluate: Evaluate, *, force: bool) -> list[Run]:
     """Carry out the runs that have no record, or all of them with `force`; return the failed."""
     records = read_records(out.records)
     recorded = {record.configuration.identity: path.stem for path, record in records.items()}
@@ -92,18 +94,30 @@ def execute(
         say(f"[{number}/{len(pending)}] {run}")
         stem = recorded.get(run.configuration.identity, run.configuration.stem)
         try:
-            record = _train_and_score(run, out, stem, evaluate)
-            write_record(record, out.records / f"{stem}.json")
+            say(_claim_and_run(run, out, stem, evaluate, force))
         except Exception as error:
             if not isinstance(error, USER_ERRORS):
                 traceback.print_exc()
             say(f"Failed: {run}: {str(error) or type(error).__name__}")
             failed.append(run)
-        else:
-            seconds = sum(record.seconds.values())
-            say(f"Test UAS {record.test.uas:.2f}, LAS {record.test.las:.2f}, in {seconds:.0f} s.")
         _release_memory()
     return failed
+
+
+def _claim_and_run(run: Run, out: Output, stem: str, evaluate: Evaluate, force: bool) -> str:
+    """Return how it went. A lock ends with its process, so a killed worker's run is free again."""
+    path = out.records / f"{stem}.json"
+    out.locks.mkdir(exist_ok=True)
+    try:
+        with filelock.FileLock(out.locks / f"{stem}.lock", blocking=False):
+            if path.exists() and not force:
+                return "Another worker has finished this run."
+            record = _train_and_score(run, out, stem, evaluate, force)
+            write_record(record, path)
+    except filelock.Timeout:
+        return "Another worker is doing this run."
+    seconds = sum(record.seconds.values())
+    return f"Test UAS {record.test.uas:.2f}, LAS {record.test.las:.2f}, in {seconds:.0f} s."
 
 
 def _release_memory() -> None:
@@ -112,12 +126,16 @@ def _release_memory() -> None:
     gc.collect()
 
 
-def _train_and_score(run: Run, out: Output, stem: str, evaluate: Evaluate) -> Record:
+def _train_and_score(run: Run, out: Output, stem: str, evaluate: Evaluate, force: bool) -> Record:
     recipe, data = run.recipe, run.dataset
     start = time.perf_counter()
-    # The folder is named after this very configuration, so it holds only an earlier attempt.
+    # The folder is named after this very configuration, so an earlier attempt in it is resumed.
     result = jaxparse.train(
-        recipe, run.training_sentences, data.dev or None, out=out.checkpoints / stem, overwrite=True
+        recipe,
+        run.training_sentences,
+        data.dev or None,
+        out=out.checkpoints / stem,
+        overwrite=force,
     )
     trained = time.perf_counter()
     dev = evaluate(result.parser, recipe, data.dev)[1] if data.dev else None
@@ -132,7 +150,7 @@ def _train_and_score(run: Run, out: Output, stem: str, evaluate: Evaluate) -> Re
         finished=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         environment=describe_environment(),
         seconds={
-            "train": round(trained - start, 3),
+            "train": round(max(trained - start, sum(e.seconds for e in result.summary.epochs)), 3),
             "dev": round(validated - trained, 3),
             "test": round(tested - validated, 3),
         },

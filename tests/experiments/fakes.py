@@ -42,6 +42,7 @@ def write_treebank(folder, words=UD_WORDS, *, train=40, dev=3, name="{}.conllu")
 class Summary:
     sentences: int
     best_epoch: int = 1
+    epochs: tuple = ()
 
 
 class Trainer:
@@ -53,7 +54,9 @@ class Trainer:
 
     def __call__(self, recipe, train, dev=None, *, out=None, overwrite=False):
         indices = [int(sentence.forms[1][3:]) for sentence in train if "dog" in sentence.forms[1]]
-        self.calls.append(SimpleNamespace(recipe=recipe, indices=indices, dev=dev, out=out))
+        self.calls.append(
+            SimpleNamespace(recipe=recipe, indices=indices, dev=dev, out=out, overwrite=overwrite)
+        )
         if recipe.name in self.errors:
             raise self.errors[recipe.name]
         return SimpleNamespace(parser=self, summary=Summary(len(train)))

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 import jaxparse
-from experiments import _paper, _plan
+from experiments import _paper
+from experiments._datasets import sample_treebank
 from experiments._records import read_records
 from jaxparse import evaluation, treebank
 
@@ -25,7 +26,7 @@ def test_one_run_leaves_a_checkpoint_that_gives_its_recorded_score(run_grid, out
     assert f"{record.test.uas:.2f}" in result.stdout
     assert (out / "report" / "figure2.png").read_bytes().startswith(b"\x89PNG")
 
-    gold = list(treebank.read(_plan.sample_treebank().test[0]))
+    gold = list(treebank.read(sample_treebank("en_sample").test[0]))
     [checkpoint] = (out / "checkpoints").iterdir()
     [predictions] = (out / "predictions").iterdir()
     assert jaxparse.Parser.load(checkpoint).parse(gold) == list(treebank.read(predictions))

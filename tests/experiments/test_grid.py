@@ -5,6 +5,7 @@ import hashlib
 import json
 import shutil
 
+import filelock
 import pytest
 
 import jaxparse
@@ -30,7 +31,7 @@ def test_a_run_leaves_a_record_predictions_and_a_report(run_grid, trainer, data,
         "words": 200,
         "sha256": hashlib.sha256((data / "train.conllu").read_bytes()).hexdigest(),
     }
-    assert record["training"] == {"sentences": 40, "best_epoch": 1}
+    assert record["training"] == {"sentences": 40, "best_epoch": 1, "epochs": []}
     assert (record["test"]["uas"], record["test"]["las"], record["dev"]["words"]) == (40, 20, 15)
     assert record["test"]["by_length"]["1"] == {"words": 12, "correct_heads": 8}
     assert trainer.calls[0].out == out / "checkpoints" / path.stem
@@ -154,6 +155,28 @@ def test_shards_do_each_run_once_and_share_out_the_recipes(run_grid, trainer, da
     assert len({call.out for shard in shards for call in shard}) == 18
     for shard in shards:
         assert sorted(call.recipe.name for call in shard) == sorted(_paper.SYSTEMS)
+
+
+def test_a_run_that_another_worker_holds_is_left_to_it(run_grid, trainer, data, out, records):
+    run_grid("--data", data, ONE)
+    [call], [record] = trainer.take(), (out / "records").iterdir()
+    assert not call.overwrite  # An earlier attempt is resumed.
+    record.unlink()
+    with filelock.FileLock(out / "locks" / f"{record.stem}.lock"):
+        result = run_grid("--data", data, ONE)
+    assert (result.status, trainer.take(), records()) == (0, [], [])
+    assert "Another worker is doing this run" in result.stderr
+    run_grid("--data", data, ONE)
+    assert len(records()) == 1
+
+
+def test_a_run_that_another_worker_has_finished_meanwhile_is_not_repeated(
+    run_grid, trainer, data, monkeypatch
+):
+    run_grid("--data", data, ONE)
+    monkeypatch.setattr("experiments._runner.read_records", lambda folder: {})
+    assert "Another worker has finished" in run_grid("--data", data, ONE).stderr
+    assert len(trainer.take()) == 1
 
 
 def test_a_shard_with_no_runs_succeeds(run_grid, trainer, data):

@@ -1,0 +1,72 @@
+"""The Chinese paper's systems and figures, and the sizes that they can be run at."""
+
+from typing import NamedTuple
+
+TITLE = "A Top-down Model for Character-level Chinese Dependency Parsing"
+
+
+class Variant(NamedTuple):
+    recipe: str
+    settings: tuple[str, ...] = ()
+    # SEG, POS and DEP in the paper's Table 2, on the Penn Chinese Treebank 5.
+    published: tuple[float, float, float] | None = None
+
+
+def _pointer(parts: str, weights: str, *published: float) -> Variant:
+    seg, pos, dep = published
+    settings = f"decoder.parts={parts}", f"decoder.weights={weights}"
+    return Variant("char-pointer", settings, (seg, pos, dep))
+
+
+TABLE_2 = {
+    "base-frozen": _pointer("none", "frozen", 95.73, 91.40, 79.81),
+    "grand-frozen": _pointer("grandparents", "frozen", 95.66, 91.44, 79.33),
+    "sibling-frozen": _pointer("siblings", "frozen", 95.64, 91.06, 78.97),
+    "both-frozen": _pointer("grandparents,siblings", "frozen", 95.63, 91.21, 79.22),
+    "base": _pointer("none", "learned", 95.97, 91.72, 80.25),
+    "grand": _pointer("grandparents", "learned", 95.88, 91.56, 79.94),
+    "sibling": _pointer("siblings", "learned", 95.67, 91.39, 79.78),
+    "both": _pointer("grandparents,siblings", "learned", 95.66, 91.44, 79.66),
+}
+STUDY = TABLE_2 | {
+    "left-to-right": Variant("char-pointer", ("decoder.order=left-to-right",)),
+    "char-eisner": Variant("char-eisner"),
+}
+VARIANTS = STUDY | {
+    "char-eisner-so": Variant("char-eisner", ("decoder.parts=grandparents", "loss=margin")),
+    "chinese": Variant("chinese"),
+}
+
+# Settings over the recipes char-pointer and char-eisner, which have the paper's sizes.
+PRESETS: dict[str, tuple[str, ...]] = {
+    "paper": (),
+    "cpu": (
+        "encoder.word_size=100",
+        "encoder.layers=2",
+        "encoder.lstm_size=200",
+        "encoder.pointer_size=200",
+        "encoder.mlp_size=200",
+        "encoder.label_size=48",
+        "encoder.dropout=0.25",
+        "training.batch_size=16",
+        "training.learning_rate=0.003",
+        "training.average=true",
+        "training.recency=8",
+        "training.epochs=24",
+        "training.dev_every=2",
+    ),
+    "sample": (
+        "encoder.word_size=48",
+        "encoder.layers=1",
+        "encoder.lstm_size=48",
+        "encoder.pointer_size=48",
+        "encoder.mlp_size=48",
+        "encoder.label_size=24",
+        "encoder.dropout=0.1",
+        "training.batch_size=8",
+        "training.learning_rate=0.01",
+        "training.epochs=20",
+        "training.dev_every=5",
+        "training.buckets=1",
+    ),
+}

@@ -1,0 +1,172 @@
+"""The Chinese report: the paper's Table 2, the child orders, the decoders, and Figure 3."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from experiments import _charts
+from experiments._chinese_paper import PRESETS, TABLE_2, TITLE, VARIANTS
+from experiments._files import write_atomically
+from experiments._formats import csv_table, escape_markdown, markdown_table, printable, text_table
+from experiments._records import Record, flatten
+from experiments._results import System, Variants
+from jaxparse import Recipe
+
+_TABLES = {
+    "Table 2: higher-order information": tuple(TABLE_2),
+    "Child order: inside-out (base) and left-to-right": ("base", "left-to-right"),
+    "Decoders": ("base", "char-eisner", "char-eisner-so", "chinese"),
+}
+_MEASURES = ("SEG", "POS", "DEP", "UAS", "LAS")
+_KEY = (
+    "Test F1 from raw sentences. SEG, POS and DEP are the paper's measures, DEP without "
+    "punctuation; its figures on the Penn Chinese Treebank are in parentheses. SEG, POS, UAS and "
+    "LAS are the official Words, UPOS, UAS and LAS."
+)
+_ARC_LENGTHS = {"root": 0, "1": 1, "2": 2, "3": 3, "4-5": 5, "6-9": 9, "10+": math.inf}
+_SENTENCE_LENGTHS = {"1-10": 10, "11-20": 20, "21-30": 30, "31-40": 40, "41+": math.inf}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Study:
+    """Runs that differ in their variant alone."""
+
+    title: str
+    runs: dict[str, Record]
+
+    @property
+    def notes(self) -> Iterator[str]:
+        test = next(iter(self.runs.values()))
+        if test.configuration.data.treebank == "zh_sample":
+            yield (
+                "These are sample figures, from a tiny model-labelled sample. They show that the "
+                "experiment works, not which system is better."
+            )
+        removed = _paper_scores(test)["punctuation_removed"]
+        total = test.configuration.data.test.words
+        yield f"DEP leaves out {removed:,} of {total:,} test words."
+
+
+def write_report(records: Sequence[Record], folder: Path) -> Path:
+    """Write the report on at least one record, and return the path of its page."""
+    blocks = [f"# {TITLE}", _KEY]
+    lines: list[list[Any]] = [["study", "variant", *_MEASURES, "learned weights", "seconds"]]
+    for number, study in enumerate(_arrange(records), 1):
+        blocks += [f"## {escape_markdown(study.title)}", *study.notes]
+        for title, names in _TABLES.items():
+            if len(table := _table(study, names)) > (1 if len(study.runs) == 1 else 2):
+                blocks += [f"### {title}", markdown_table(table)]
+        for stem, chart in _figure_3(study).items():
+            image = folder / f"chinese{number}-figure3-{stem}.png"
+            write_atomically(image, _charts.as_png(_charts.draw(chart, Variants(chart.systems))))
+            write_atomically(image.with_suffix(".csv"), csv_table(chart.csv_lines()))
+            blocks += [f"### Figure 3: {chart.caption}", f"![{chart.caption}]({image.name})"]
+        lines += [
+            [study.title, name, *_measures(record), _gammas(record), sum(record.seconds.values())]
+            for name, record in study.runs.items()
+        ]
+    write_atomically(folder / "chinese.csv", csv_table(lines))
+    write_atomically(folder / "chinese.md", "\n\n".join(blocks) + "\n")
+    return folder / "chinese.md"
+
+
+def summarize(records: Sequence[Record]) -> str:
+    blocks = [
+        "\n".join(
+            [printable(study.title), text_table(_table(study, tuple(VARIANTS))), *study.notes]
+        )
+        for study in _arrange(records)
+    ]
+    return "\n\n".join([*blocks, _KEY])
+
+
+def _arrange(records: Sequence[Record]) -> list[_Study]:
+    studies: dict[tuple[str, str], _Study] = {}
+    for record in records:
+        data, recipe = record.configuration.data, flatten(record.configuration.current_recipe)
+        # The nearest of the known systems names the run, and whatever else differs is spelled out.
+        changes, name, preset = min(
+            (
+                (_changes(recipe, variant.recipe, [*variant.settings, *sizes]), name, preset)
+                for name, variant in VARIANTS.items()
+                for preset, sizes in PRESETS.items()
+            ),
+            key=lambda found: (VARIANTS[found[1]].recipe != recipe["name"], len(found[0])),
+        )
+        size = "the recipe's own" if name == "chinese" else preset
+        title = ", ".join([data.treebank, f"{size} sizes", *changes])
+        studies.setdefault((data.digest, title), _Study(title, {})).runs[name] = record
+    return [studies[key] for key in sorted(studies, key=lambda key: key[1])]
+
+
+def _changes(recipe: Mapping[str, Any], name: str, settings: Sequence[str]) -> list[str]:
+    known = flatten(Recipe.named(name).override(settings).model_dump(mode="json"))
+    return [f"{key}={value}" for key, value in recipe.items() if known.get(key) != value]
+
+
+def _table(study: _Study, names: Sequence[str]) -> list[list[str]]:
+    lines = [["variant", *_MEASURES, "learned weights"]]
+    for name in filter(study.runs.__contains__, names):
+        cells = [f"{value:.2f}" for value in _measures(study.runs[name])]
+        for column, published in enumerate(VARIANTS[name].published or ()):
+            cells[column] += f" ({published:.2f})"
+        lines.append([name, *cells, _gammas(study.runs[name])])
+    return lines
+
+
+def _paper_scores(record: Record) -> dict[str, Any]:
+    return record.test.model_dump()["without_punctuation"]
+
+
+def _measures(record: Record) -> list[float]:
+    paper = _paper_scores(record)
+    return [paper["segmentation"], paper["upos"], paper["uas"], record.test.uas, record.test.las]
+
+
+def _gammas(record: Record) -> str:
+    weights = record.training.model_dump().get("scalar_weights", {})
+    roles = [role for role in ("head", "grandparent", "sibling") if f"gamma_{role}" in weights]
+    return ", ".join(f"{role} {weights[f'gamma_{role}']:.2f}" for role in roles)
+
+
+def _figure_3(study: _Study) -> dict[str, _charts.BarChart]:
+    """The pointer against Eisner, where the paper has it against a transition-based parser."""
+    compared = {"char-pointer": "base", "char-eisner": "char-eisner"}
+    if not set(compared.values()) <= study.runs.keys():
+        return {}
+    by_arc, by_sentence = {}, {}
+    for label, name in compared.items():
+        scores = _paper_scores(study.runs[name])
+        gold = _pool(scores["by_length"], _ARC_LENGTHS, "words")
+        found = _pool(scores["by_system_length"], _ARC_LENGTHS, "words")
+        recalled = _pool(scores["by_length"], _ARC_LENGTHS, "correct_heads")
+        precise = _pool(scores["by_system_length"], _ARC_LENGTHS, "correct_heads")
+        for group in filter(gold.get, _ARC_LENGTHS):
+            recall, precision = recalled[group] / gold[group], precise[group] / (found[group] or 1)
+            by_arc[group, System(label)] = 200 * recall * precision / ((recall + precision) or 1)
+        expected, given, correct = (
+            _pool(scores["by_sentence_length"], _SENTENCE_LENGTHS, count)
+            for count in ("gold", "system", "correct")
+        )
+        for group in filter(expected.get, _SENTENCE_LENGTHS):
+            by_sentence[group, System(label)] = (
+                200 * correct[group] / (expected[group] + given[group])
+            )
+    return {
+        f"{kind}-length": _charts.BarChart(
+            bars, f"{kind} length in words", "DEP", f"DEP by {kind} length", from_zero=False
+        )
+        for kind, bars in [("dependency", by_arc), ("sentence", by_sentence)]
+    }
+
+
+def _pool(
+    by_length: Mapping[str, Mapping[str, int]], limits: Mapping[str, float], count: str
+) -> dict[str, int]:
+    """The sum of one count in each class of lengths, which are given by their upper limits."""
+    sums = dict.fromkeys(limits, 0)
+    for length, counts in by_length.items():
+        sums[next(name for name, limit in limits.items() if int(length) <= limit)] += counts[count]
+    return sums

@@ -1,0 +1,129 @@
+"""The Chinese experiment, with a stand-in for training except in the slow test."""
+
+import csv
+import dataclasses
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+import jaxparse
+from experiments import _runner, chinese
+from experiments._chinese_paper import STUDY
+from experiments._records import read_records
+from tests.support import ROOT_FOLDER
+
+
+@dataclasses.dataclass(frozen=True)
+class Summary:
+    sentences: int
+    scalar_weights: dict
+    epochs: tuple = ()
+
+
+class OneCharacterWords:
+    """Makes each character a noun, under the next one."""
+
+    def parse(self, sentences):
+        for raw in sentences:
+            size = sum(map(len, raw.forms))
+            words = dataclasses.replace(raw._with_words([1] * size), upos=("NN",) * size)
+            yield words.with_tree([*range(2, size + 1), 0], ["dep"] * size)
+
+
+@pytest.fixture
+def calls(monkeypatch, no_drawing):
+    calls = []
+
+    def train(recipe, train, dev=None, **_):
+        calls.append(SimpleNamespace(recipe=recipe, train=train))
+        parser = SimpleNamespace(parse=lambda given: list(OneCharacterWords().parse(given)))
+        return SimpleNamespace(parser=parser, summary=Summary(len(train), {"gamma_head": 0.125}))
+
+    monkeypatch.setitem(vars(jaxparse), "train", train)
+    monkeypatch.setattr(_runner, "_release_memory", lambda: None)
+    return calls
+
+
+@pytest.fixture
+def run(out, offline, capsys):
+    def run(*arguments):
+        status = chinese.main(["--out", str(out), *map(str, arguments)])
+        return SimpleNamespace(status=status, **capsys.readouterr()._asdict())
+
+    return run
+
+
+@pytest.fixture
+def ctb(tmp_path):
+    """Of its words 我 and 來 are single characters, and 來 is the root."""
+    words = [("我", "PN", 3), ("今天", "NT", 3), ("來", "NN", 0), ("。", "PU", 3)]
+    lines = [f"{i}\t{w}\t_\t_\t{t}\t_\t{h}\tdep\t_\t_\n" for i, (w, t, h) in enumerate(words, 1)]
+    (tmp_path / "ctb").mkdir()
+    for split in ("train", "dev", "test"):
+        (tmp_path / "ctb" / f"{split}.conll").write_text("".join(lines), encoding="gbk")
+    return tmp_path / "ctb"
+
+
+def test_the_ten_variants_run_once_and_fill_the_report(run, calls, out):
+    result = run()
+    assert result.status == 0, result.err
+    assert len({call.recipe for call in calls}) == len(STUDY) == 10
+    assert "sample figures" in result.out
+    page = (out / "report" / "chinese.md").read_text(encoding="utf-8")
+    assert page.count("\n## ") == 1
+    for part in [*(f"| {name} " for name in STUDY), "(80.25)", "head 0.12", "sentence-length.png"]:
+        assert part in page
+    assert (run().out, len(calls)) == (result.out, 10)
+
+
+def test_presets_and_settings_size_the_networks_and_are_reported_apart(run, calls, out):
+    run("--variants", "base", "chinese", "--preset", "paper")
+    run("--variants", "base", "--preset", "cpu", "--set", "decoder.beam=3")
+    assert [call.recipe.encoder.lstm_size for call in calls] == [512, 200, 200]
+    assert calls[0].recipe == jaxparse.Recipe.named("char-pointer")
+    titles = run("--report-only").out
+    for title in ("paper sizes\n", "cpu sizes, decoder.beam=3\n", "the recipe's own sizes\n"):
+        assert title in titles
+
+
+def test_penn_files_are_scored_by_the_papers_measures(run, calls, ctb, out):
+    result = run("--data", ctb, "--encoding", "gbk", "--variants", "base", "char-eisner")
+    assert result.status == 0, result.err
+    assert calls[0].train[0].upos == ("PN", "NT", "NN", "PU")
+    with (out / "report" / "chinese.csv").open(encoding="utf-8") as file:
+        row, _ = csv.DictReader(file)
+    # Three of five words are among the four gold ones, one with its tag and none with its head.
+    measures = [float(row[name]) for name in ("SEG", "POS", "DEP")]
+    assert measures == pytest.approx([200 * 3 / 9, 200 * 1 / 9, 0], abs=1e-3)
+    assert "DEP leaves out 1 of 4 test words" in result.out
+
+
+def test_figure_3_pools_to_the_whole_score(run, calls, out):
+    run("--variants", "base", "char-eisner")
+    [record, _] = read_records(out / "records").values()
+    scores = record.test.without_punctuation
+    with (out / "report" / "chinese1-figure3-sentence-length.csv").open(encoding="utf-8") as file:
+        bars = [float(row["DEP"]) for row in csv.DictReader(file)]
+    assert min(bars) < scores["uas"] < max(bars)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [(["--variants", "best"], "takes any of base-frozen"), (["--set", "beam=2"], "decoder.beam")],
+)
+def test_a_mistake_is_named_before_any_run(run, calls, flags, message):
+    result = run(*flags)
+    assert (result.status, calls) == (1, [])
+    assert message in result.err
+
+
+@pytest.mark.slow
+def test_real_runs_on_the_sample_learn_to_segment_and_parse(out, offline):
+    command = [sys.executable, "-m", "experiments.chinese", "--variants", "both", "char-eisner"]
+    printed = subprocess.check_output([*command, "--out", out], cwd=ROOT_FOLDER, text=True)
+    assert "grandparent" in printed
+    for record in read_records(out / "records").values():
+        assert record.test.segmentation > 80
+        assert record.test.uas > 30
