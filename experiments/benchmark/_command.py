@@ -4,7 +4,7 @@ import datetime
 import json
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +12,17 @@ import tyro
 
 from experiments._environment import describe_environment
 from experiments._files import write_atomically
-from experiments.benchmark import _functions, _growth, _memory, _peers, _speed, _training
+from experiments._runner import USER_ERRORS
+from experiments.benchmark import (
+    _characters,
+    _functions,
+    _growth,
+    _memory,
+    _parsers,
+    _peers,
+    _speed,
+    _training,
+)
 from experiments.benchmark._section import DisagreementError, Report, Settings
 
 SECTIONS: dict[str, Callable[[Settings], Report]] = {
@@ -21,6 +31,9 @@ SECTIONS: dict[str, Callable[[Settings], Report]] = {
     "memory": _memory.measure,
     "growth": _growth.measure,
     "functions": _functions.measure,
+    "parsers": _parsers.measure_speed,
+    "command": _parsers.measure_command,
+    "characters": _characters.measure,
 }
 _RECORD_FORMAT = 1
 
@@ -33,6 +46,10 @@ class _Options:
     """Run these sections instead of all."""
     out: Path = Path("runs/benchmark")
     """The folder for each run's tables and JSON record, which are named by its start time."""
+    data: Annotated[Path | None, tyro.conf.arg(metavar="DIR")] = None
+    """One treebank's folder, for the sections parsers and command. By default the sample."""
+    models: Annotated[tuple[Path, ...], tyro.conf.arg(metavar="DIR ...")] = ()
+    """Trained parsers for those sections, in place of briefly trained ones."""
     rounds: int = 5
     """How many turns each library gets at each measurement."""
     trial: bool = False
@@ -44,20 +61,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _Options,
         args=arguments,
         prog="python -m experiments.benchmark",
-        config=(tyro.conf.FlagCreatePairsOff,),
+        config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
     )
     if unknown := [name for name in options.only if name not in SECTIONS]:
         return _fail(f"--only takes any of {', '.join(SECTIONS)}, not {unknown[0]!r}")
     if options.rounds < 1:
         return _fail(f"--rounds must be at least 1, not {options.rounds}")
 
-    settings = Settings(options.rounds, options.trial)
+    settings = Settings(options.rounds, options.trial, options.data, options.models)
     started = datetime.datetime.now(datetime.UTC)
     stem = options.out / f"{started:%Y-%m-%dT%H-%M-%S}"
     record: dict[str, Any] = {
         "format": _RECORD_FORMAT,
         "started": started.isoformat(timespec="seconds"),
-        "settings": asdict(settings),
+        "settings": {"rounds": settings.rounds, "trial": settings.trial},
         "environment": describe_environment(),
         "peers": _peers.describe_peers(),
         "sections": {},
@@ -72,7 +89,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name in dict.fromkeys(options.only or SECTIONS):
         try:
             report = SECTIONS[name](settings)
-        except DisagreementError as error:
+        except (DisagreementError, *USER_ERRORS) as error:
             return _fail(str(error))
         record["sections"][name] = report.figures
         pages.append(report.to_markdown())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 from tqdm import tqdm
@@ -18,10 +19,14 @@ class Settings:
     Attributes:
         rounds: How many turns each contender gets.
         trial: Use tiny sizes, which shows only that everything runs.
+        data: The treebank for the parsers, if not the bundled sample.
+        models: Trained parsers to time, in place of briefly trained ones.
     """
 
     rounds: int
     trial: bool
+    data: Path | None = None
+    models: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)

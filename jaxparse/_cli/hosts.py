@@ -23,12 +23,13 @@ def join_hosts(coordinator: str | None, process: str | None) -> bool:
         raise JaxparseError("--coordinator HOST:PORT needs --process I/N, with I from 0 to N - 1")
     if not re.fullmatch(r".+:[0-9]{1,5}", coordinator or ""):
         raise JaxparseError("--process needs --coordinator HOST:PORT, the address of process 0")
+    is_loopback = str(coordinator).startswith(("127.", "localhost:", "[::1]:"))
     jax.distributed.initialize(
         coordinator,
         num_processes=int(numbers[2]),
         process_id=int(numbers[1]),
         cluster_detection_method="deactivate",
-        # By default it would listen on every interface.
-        coordinator_bind_address=coordinator,
+        # By default it listens on every interface, which a run on one machine has no need of.
+        coordinator_bind_address=coordinator if is_loopback else None,
     )
     return int(numbers[1]) == 0

@@ -37,8 +37,9 @@ _DEFAULT: dict[str, Any] = {
     "encoder.word_dropout": 1.0,
     "encoder.embedding_dropout": 0.2,
     "encoder.dropout": 0.33,
-    "training.epochs": 80,
+    "training.epochs": 40,
     "training.batch_size": 32,
+    "training.min_batches": 50,
     "training.learning_rate": 3e-3,
     "training.beta2": 0.95,
     "training.clip": 5.0,
@@ -57,11 +58,12 @@ _SMALL_DATA = _DEFAULT | {
     "decoder.exact_up_to": 48,
     "encoder.layers": 2,
     "encoder.sparse_bits": 20,
-    "training.batch_size": 10,
+    "training.epochs": 50,
     "training.hold_out": 0.0,
     "training.max_length": 48,
     "training.buckets": 3,
-    "training.patience": 20,
+    "training.patience": 10,
+    "training.dev_every": 2,
 }
 
 # Section 4.2 of the Chinese paper, and StackPtr where that is silent.

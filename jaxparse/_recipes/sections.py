@@ -127,6 +127,8 @@ class TrainingConfig(Section):
 
     epochs: PositiveInt = 40
     batch_size: PositiveInt = 10
+    # On a small treebank, batches shrink so that an epoch still has about so many.
+    min_batches: PositiveInt = 1
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     optimizer: Literal["adam", "adagrad", "sgd"] = "adam"
     learning_rate: PositiveFloat = 1e-3

@@ -11,6 +11,8 @@ from jaxparse._systems.protocol import Batch, Example, System
 
 # The budget of one batch, which only unusually long sentences reach.
 CELLS = 2**23
+# Smaller batches than this make the steps too noisy.
+SMALLEST_BATCH = 8
 
 
 class Bucket(NamedTuple):
@@ -31,8 +33,11 @@ class Schedule:
         widths = choose_widths(lengths, config.buckets)
         widths += tuple(limit for limit in system.breaks if limit < max(lengths))
         self._examples, self._seed, self._devices = examples, config.seed, devices
+        size = config.batch_size
+        if config.min_batches > 1:
+            size = min(size, max(len(examples) // config.min_batches, SMALLEST_BATCH))
         self._buckets = [
-            Bucket(members, width, min(config.batch_size, max(1, CELLS // system.cost(width))))
+            Bucket(members, width, min(size, max(1, CELLS // system.cost(width))))
             for width, members in fill_buckets(lengths, widths).items()
         ]
 

@@ -250,6 +250,8 @@ def test_lowers_for_accelerators_to_a_program_of_fixed_size(setting, name):
     short, long = operations(50), operations(200)
     assert "stablehlo.while" in short
     assert not {"stablehlo.custom_call", "stablehlo.send", "stablehlo.outfeed"} & set(short)
+    # Accelerators round the operands of these by default.
+    assert not {"stablehlo.dot_general", "stablehlo.convolution"} & set(short)
     assert len(long) <= 1.02 * len(short)
 
 

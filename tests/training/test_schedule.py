@@ -37,6 +37,11 @@ def test_the_order_follows_from_seed_and_epoch():
     assert order(plan(2)) != order(plan(2, seed=1))
 
 
+@pytest.mark.parametrize(("min_batches", "rows"), [(2, 32), (5, 19), (50, 8)])
+def test_batches_shrink_on_a_small_treebank(min_batches, rows):
+    assert {len(batch) for batch in plan(1, batch_size=32, min_batches=min_batches)} == {rows}
+
+
 def test_more_devices_add_nothing_but_empty_rows():
     for alone, shared in zip(plan(1), plan(1, devices=4), strict=True):
         np.testing.assert_equal(shared, np.pad(alone, ((0, 2), (0, 0))))
