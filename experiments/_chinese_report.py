@@ -34,7 +34,8 @@ class _Study:
     """Runs that differ in their variant alone."""
 
     title: str
-    runs: dict[str, Record]
+    # By variant, and by the settings of its decoder that depart from that.
+    runs: dict[tuple[str, str], Record]
 
     @property
     def notes(self) -> Iterator[str]:
@@ -56,16 +57,18 @@ def write_report(records: Sequence[Record], folder: Path) -> Path:
     for number, study in enumerate(_arrange(records), 1):
         blocks += [f"## {escape_markdown(study.title)}", *study.notes]
         for title, names in _TABLES.items():
-            if len(table := _table(study, names)) > (1 if len(study.runs) == 1 else 2):
-                blocks += [f"### {title}", markdown_table(table)]
+            # Alone, base says nothing that Table 2 has not.
+            telling = set(names) if title.startswith("Table") else set(names) - {"base"}
+            if any(name in telling for name, _ in study.runs):
+                blocks += [f"### {title}", markdown_table(_table(study, names))]
         for stem, chart in _figure_3(study).items():
             image = folder / f"chinese{number}-figure3-{stem}.png"
             write_atomically(image, _charts.as_png(_charts.draw(chart, Variants(chart.systems))))
             write_atomically(image.with_suffix(".csv"), csv_table(chart.csv_lines()))
             blocks += [f"### Figure 3: {chart.caption}", f"![{chart.caption}]({image.name})"]
         lines += [
-            [study.title, name, *_measures(record), _gammas(record), sum(record.seconds.values())]
-            for name, record in study.runs.items()
+            [study.title, _label(*key), *_measures(run), _gammas(run), sum(run.seconds.values())]
+            for key, run in study.runs.items()
         ]
     write_atomically(folder / "chinese.csv", csv_table(lines))
     write_atomically(folder / "chinese.md", "\n\n".join(blocks) + "\n")
@@ -91,13 +94,15 @@ def _arrange(records: Sequence[Record]) -> list[_Study]:
             (
                 (_changes(recipe, variant.recipe, [*variant.settings, *sizes]), name, preset)
                 for name, variant in VARIANTS.items()
-                for preset, sizes in PRESETS.items()
+                for preset, sizes in ({"cpu": ()} if name == "chinese" else PRESETS).items()
             ),
             key=lambda found: (VARIANTS[found[1]].recipe != recipe["name"], len(found[0])),
         )
-        size = "the recipe's own" if name == "chinese" else preset
-        title = ", ".join([data.treebank, f"{size} sizes", *changes])
-        studies.setdefault((data.digest, title), _Study(title, {})).runs[name] = record
+        # Only some of the variants have these keys, and must stay beside the others.
+        own = [change for change in changes if change.startswith("decoder.")]
+        title = ", ".join([data.treebank, f"{preset} sizes", *(c for c in changes if c not in own)])
+        study = studies.setdefault((data.digest, title), _Study(title, {}))
+        study.runs[name, " ".join(own)] = record
     return [studies[key] for key in sorted(studies, key=lambda key: key[1])]
 
 
@@ -108,12 +113,17 @@ def _changes(recipe: Mapping[str, Any], name: str, settings: Sequence[str]) -> l
 
 def _table(study: _Study, names: Sequence[str]) -> list[list[str]]:
     lines = [["variant", *_MEASURES, "learned weights"]]
-    for name in filter(study.runs.__contains__, names):
-        cells = [f"{value:.2f}" for value in _measures(study.runs[name])]
+    for name, changes in [key for name in names for key in study.runs if key[0] == name]:
+        record = study.runs[name, changes]
+        cells = [f"{value:.2f}" for value in _measures(record)]
         for column, published in enumerate(VARIANTS[name].published or ()):
             cells[column] += f" ({published:.2f})"
-        lines.append([name, *cells, _gammas(study.runs[name])])
+        lines.append([_label(name, changes), *cells, _gammas(record)])
     return lines
+
+
+def _label(name: str, changes: str) -> str:
+    return f"{name} ({changes})" if changes else name
 
 
 def _paper_scores(record: Record) -> dict[str, Any]:
@@ -134,11 +144,12 @@ def _gammas(record: Record) -> str:
 def _figure_3(study: _Study) -> dict[str, _charts.BarChart]:
     """The pointer against Eisner, where the paper has it against a transition-based parser."""
     compared = {"char-pointer": "base", "char-eisner": "char-eisner"}
-    if not set(compared.values()) <= study.runs.keys():
+    runs = {name: study.runs[name, changes] for name, changes in sorted(study.runs, reverse=True)}
+    if not set(compared.values()) <= runs.keys():
         return {}
     by_arc, by_sentence = {}, {}
     for label, name in compared.items():
-        scores = _paper_scores(study.runs[name])
+        scores = _paper_scores(runs[name])
         gold = _pool(scores["by_length"], _ARC_LENGTHS, "words")
         found = _pool(scores["by_system_length"], _ARC_LENGTHS, "words")
         recalled = _pool(scores["by_length"], _ARC_LENGTHS, "correct_heads")

@@ -117,7 +117,8 @@ class Experiment(Generic[Own]):
             say(f"error: {error}")
             return 1
         except KeyboardInterrupt as interrupt:
-            say("\nInterrupted. Finished runs are recorded, and the same command does the rest.")
+            command = "the same command without --force" if options.force else "the same command"
+            say(f"\nInterrupted. Finished runs are recorded, and {command} does the rest.")
             return _TERMINATED if interrupt.args == (signal.SIGTERM,) else _INTERRUPTED
 
     def run_as_program(self) -> NoReturn:

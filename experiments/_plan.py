@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from experiments import _paper
 from experiments._datasets import Dataset
-from experiments._records import Configuration, Sampling, flatten
+from experiments._records import Configuration, Sampling, flatten, hash_files
 from experiments._runner import Run, say
 from jaxparse import JaxparseError, Recipe
 from jaxparse.treebank import Treebank, TreebankError, download_treebank
@@ -79,6 +79,7 @@ def plan_runs(
     for column in {recipe.tags for recipe in recipes if recipe.inputs == "tags"}:
         _require_test_tags(dataset, column)
     runs: list[Run] = []
+    files = {recipe: hash_files(recipe) for recipe in recipes}
     for size in dict.fromkeys(sizes):
         for sample in range(1 if size == 1 else samples):
             for recipe in recipes:
@@ -89,6 +90,7 @@ def plan_runs(
                     size=size,
                     sampling=None if size == 1 else sampling,
                     sample=sample,
+                    files=files[recipe],
                 )
                 runs.append(Run(configuration, dataset))
             if not runs[-1].training_sentences:

@@ -57,6 +57,8 @@ class Configuration(_Frozen):
     size: float = pydantic.Field(default=1.0, gt=0, le=1)
     sampling: Sampling | None = None
     sample: int = 0
+    # Hashes of the vectors' file and the encoder's folder, if the recipe names any.
+    files: dict[str, str] = {}
 
     @pydantic.field_validator("recipe")
     @classmethod
@@ -77,7 +79,7 @@ class Configuration(_Frozen):
     def identity(self) -> str:
         """Equal for two runs that are the same. It may change between releases: never store it."""
         data = [self.data.treebank, self.data.digest, self.size, self.sampling, self.sample]
-        return _sha256([self.experiment, self.current_recipe, data])
+        return _sha256([self.experiment, self.current_recipe, data, *self.files.values()])
 
     @property
     def stem(self) -> str:
@@ -127,8 +129,25 @@ class Record(_Frozen):
     # A high-water mark, so it covers the earlier runs of the same process too.
     process_peak_memory_bytes: int | None
     training: TrainingSummary
+    # The revision and fingerprint of the pretrained encoder that was used.
+    pretrained: dict[str, str | None] | None = None
     dev: Scores | None
     test: Scores
+
+
+def hash_files(recipe: Recipe) -> dict[str, str]:
+    """For `Configuration.files`, so that a changed file makes another run."""
+    settings, hashes = flatten(recipe.model_dump()), {}
+    for key in ("encoder.vectors", "pretrained.name"):
+        if settings.get(key) and (path := Path(settings[key])).exists():
+            files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
+            hashes[key] = _sha256([_hash_file(file) for file in files if file.is_file()])
+    return hashes
+
+
+def _hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_record(record: Record, path: Path) -> None:

@@ -3,10 +3,12 @@
 import dataclasses
 import datetime
 import gc
+import shutil
 import sys
 import time
 import traceback
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import filelock
 import jax
@@ -85,16 +87,19 @@ def execute(runs: Sequence[Run], out: Output, evaluate: Evaluate, *, force: bool
     """Carry out the runs that have no record, or all of them with `force`; return the failed."""
     records = read_records(out.records)
     recorded = {record.configuration.identity: path.stem for path, record in records.items()}
-    pending = [run for run in runs if force or run.configuration.identity not in recorded]
+    stems = [recorded.get(run.configuration.identity, run.configuration.stem) for run in runs]
+    out.locks.mkdir(exist_ok=True)
+    for stem in stems if force else ():
+        _redo_mark(out, stem).write_text("afresh")
+    pending = [(run, stem) for run, stem in zip(runs, stems, strict=True) if _is_open(out, stem)]
     if len(pending) < len(runs):
         say(f"Skipping {len(runs) - len(pending)} of {len(runs)} runs, recorded in {out.records}.")
 
     failed = []
-    for number, run in enumerate(pending, start=1):
+    for number, (run, stem) in enumerate(pending, start=1):
         say(f"[{number}/{len(pending)}] {run}")
-        stem = recorded.get(run.configuration.identity, run.configuration.stem)
         try:
-            say(_claim_and_run(run, out, stem, evaluate, force))
+            say(_claim_and_run(run, out, stem, evaluate))
         except Exception as error:
             if not isinstance(error, USER_ERRORS):
                 traceback.print_exc()
@@ -104,16 +109,31 @@ def execute(runs: Sequence[Run], out: Output, evaluate: Evaluate, *, force: bool
     return failed
 
 
-def _claim_and_run(run: Run, out: Output, stem: str, evaluate: Evaluate, force: bool) -> str:
+def _redo_mark(out: Output, stem: str) -> Path:
+    """Stands until a forced run has a new record, so that a forced pass can be resumed too.
+
+    It is empty once the earlier checkpoint is gone.
+    """
+    return out.locks / f"{stem}.redo"
+
+
+def _is_open(out: Output, stem: str) -> bool:
+    return _redo_mark(out, stem).exists() or not (out.records / f"{stem}.json").exists()
+
+
+def _claim_and_run(run: Run, out: Output, stem: str, evaluate: Evaluate) -> str:
     """Return how it went. A lock ends with its process, so a killed worker's run is free again."""
-    path = out.records / f"{stem}.json"
-    out.locks.mkdir(exist_ok=True)
+    mark = _redo_mark(out, stem)
     try:
-        with filelock.FileLock(out.locks / f"{stem}.lock", blocking=False):
-            if path.exists() and not force:
+        with filelock.FileLock(out.locks / f"{stem}.lock", blocking=False, fallback_to_soft=False):
+            if not _is_open(out, stem):
                 return "Another worker has finished this run."
-            record = _train_and_score(run, out, stem, evaluate, force)
-            write_record(record, path)
+            if mark.exists() and mark.read_text():
+                shutil.rmtree(out.checkpoints / stem, ignore_errors=True)
+                mark.write_text("")
+            record = _train_and_score(run, out, stem, evaluate)
+            write_record(record, out.records / f"{stem}.json")
+            mark.unlink(missing_ok=True)
     except filelock.Timeout:
         return "Another worker is doing this run."
     seconds = sum(record.seconds.values())
@@ -126,16 +146,12 @@ def _release_memory() -> None:
     gc.collect()
 
 
-def _train_and_score(run: Run, out: Output, stem: str, evaluate: Evaluate, force: bool) -> Record:
+def _train_and_score(run: Run, out: Output, stem: str, evaluate: Evaluate) -> Record:
     recipe, data = run.recipe, run.dataset
     start = time.perf_counter()
     # The folder is named after this very configuration, so an earlier attempt in it is resumed.
     result = jaxparse.train(
-        recipe,
-        run.training_sentences,
-        data.dev or None,
-        out=out.checkpoints / stem,
-        overwrite=force,
+        recipe, run.training_sentences, data.dev or None, out=out.checkpoints / stem
     )
     trained = time.perf_counter()
     dev = evaluate(result.parser, recipe, data.dev)[1] if data.dev else None
@@ -156,6 +172,9 @@ def _train_and_score(run: Run, out: Output, stem: str, evaluate: Evaluate, force
         },
         process_peak_memory_bytes=process_peak_memory(),
         training=TrainingSummary.model_validate(dataclasses.asdict(result.summary)),
+        pretrained=result.parser.recipe.pretrained.model_dump(include={"revision", "fingerprint"})
+        if recipe.pretrained.name
+        else None,
         dev=dev,
         test=test,
     )

@@ -14,7 +14,7 @@ from experiments._chinese_report import summarize, write_report
 from experiments._command import Experiment, Folder, Names, Options
 from experiments._datasets import Dataset, sample_treebank
 from experiments._plan import apply_settings
-from experiments._records import Configuration, Scores
+from experiments._records import Configuration, Scores, hash_files
 from experiments._runner import Run, attachment_scores, say
 from jaxparse import JaxparseError, Recipe, evaluation
 from jaxparse.treebank import Sentence, Treebank, download_treebank, find_treebanks
@@ -48,12 +48,18 @@ def _plan(options: _Options) -> list[Run]:
         Recipe.named(recipe).override(settings, () if recipe == "chinese" else preset)
         for recipe, settings, _ in map(VARIANTS.__getitem__, names)
     ]
-    dumps = [recipe.model_dump(mode="json") for recipe in apply_settings(recipes, options.settings)]
-    return [
-        Run(Configuration(experiment="chinese", recipe=dump, data=data.fingerprint), data, name)
-        for data in map(_with_penn_tags, options.load(_find_treebanks(options)))
-        for name, dump in zip(names, dumps, strict=True)
-    ]
+    runs = []
+    recipes = apply_settings(recipes, options.settings)
+    for dataset in map(_with_penn_tags, options.load(_find_treebanks(options))):
+        for name, recipe in zip(names, recipes, strict=True):
+            configuration = Configuration(
+                experiment="chinese",
+                recipe=recipe.model_dump(mode="json"),
+                data=dataset.fingerprint,
+                files=hash_files(recipe),
+            )
+            runs.append(Run(configuration, dataset, label=name))
+    return runs
 
 
 def _find_treebanks(options: _Options) -> list[Treebank]:

@@ -17,7 +17,19 @@ from jaxparse.treebank import MAX_WORDS, Sentence, TreebankError, check_tree
 from tests.support import chinese, official_scores, tagged, tiny, untrained
 
 FAMILY = "👨‍👩‍👧"
-PIECES = [*"我們喜歡。，「」𠀀_#<", " ", "  ", "\u3000", "\t", "JAX", "3", "e\u0301", FAMILY, "🇸🇪"]
+PIECES = [
+    *"我們喜歡。，「」𠀀_#<",
+    " ",
+    "  ",
+    "\u3000",
+    "\t",
+    "JAX",
+    "Søß２",
+    "3",
+    "e\u0301",
+    FAMILY,
+    "🇸🇪",
+]
 
 
 @pytest.fixture(scope="module", params=["chinese", "char-pointer"])
@@ -50,7 +62,7 @@ def test_any_text_and_any_weights_give_whole_words_and_one_tree(parser, text, sc
         scale = 30  # An exact decoder needs finite scores.
     params = jax.tree.map(lambda array: np.asarray(array) * np.float32(scale), parser._params)
     words = assert_well_formed(text, Parser(parser._predictor, params).parse_text(text))
-    for unit in ("JAX", FAMILY):
+    for unit in ("JAX", "Søß２", FAMILY):
         assert sum(word.count(unit) for word in words) == text.count(unit)
 
 
@@ -123,7 +135,7 @@ def test_alternatives_and_confidences_are_given_or_refused(parser):
             with pytest.raises(JaxparseError, match="char-pointer builds one tree"):
                 parser.parse(raw, **{option: True})
         return
-    [trees] = parser.parse_top_k(raw, 3, confidence=True)
+    [trees] = parser.parse_top_k(raw, 3, confidence=True, keep_annotated=True)
     assert len({tree.forms for tree in trees}) == 1
     assert len({tree.heads for tree in trees}) == 3
     assert None not in trees[0].confidences
@@ -142,6 +154,9 @@ def test_the_pointer_refuses_partial_trees_and_joins_several_roots():
     partial = tagged(["我", "來"], None, ["_", 0], ["_", "root"])
     with pytest.raises(JaxparseError, match="whole trees only"):
         jaxparse.train(tiny("char-pointer"), [partial])
+    untagged = tagged(["我", "來"], ["_", "VERB"], [2, 0], ["nsubj", "root"])
+    with pytest.raises(JaxparseError, match="a tag is missing"):
+        jaxparse.train(tiny("char-pointer"), [untagged])
     forest = tagged(["我", "來"], None, [0, 0], ["root", "root"])
     [example], changed = new_system(tiny("char-pointer"), [forest])[0].training_set([forest])
     assert (example.heads.tolist(), changed) == ([-1, 0, 1], 1)

@@ -1,4 +1,5 @@
 import io
+import itertools
 import json
 import shutil
 import subprocess
@@ -63,6 +64,14 @@ def test_parse_streams_from_standard_input_in_order(run, model, expected, monkey
     )
     result = run("parse", model, "-")
     assert (result.status, result.out, result.err) == (0, text(expected), "")
+
+
+def test_parse_holds_one_chunk_at_a_time():
+    taken = itertools.count()
+    endless = (sample("test")[0] for _ in taken)
+    parsed = _cli.parsing._in_chunks(lambda chunk: chunk, endless, size=1000)
+    assert len(list(itertools.islice(parsed, 5000))) == 5000
+    assert next(taken) < 5100
 
 
 def test_the_input_can_be_the_output(run, model, expected, tmp_path):

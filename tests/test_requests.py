@@ -49,7 +49,7 @@ def comment(sentence, key):
     [
         ("____", "____", lambda tree: True),
         (["_", "_", 4, "_"], "____", lambda tree: tree[2] == 4),
-        ("____", ["_", "root", "_", "_"], lambda tree: tree[1] == 0),
+        ("____", ["_", "ROOT", "_", "_"], lambda tree: tree[1] == 0),
         ("____", ["nsubj", "_", "brand:new", "_"], lambda tree: 0 not in (tree[0], tree[2])),
     ],
 )
@@ -78,6 +78,8 @@ def test_an_annotation_that_allows_no_tree_is_named(parser, tmp_path):
     write([tagged(FORMS, TAGS), tagged(FORMS, TAGS, [0, 0, "_", "_"])], tmp_path / "file")
     with pytest.raises(JaxparseError, match="file:6: the annotation allows no tree"):
         parser.parse_top_k(read(tmp_path / "file"), 64, **EVERYTHING)
+    with pytest.raises(JaxparseError, match="'root' stands exactly where HEAD is 0"):
+        all_parses(parser, tagged(FORMS, TAGS, [2, "_", "_", "_"], ["root", "_", "_", "_"]))
     with pytest.raises(ValueError, match="cycle"):
         all_parses(parser, tagged(FORMS, TAGS, [2, 1, "_", "_"]))
 
@@ -89,6 +91,7 @@ def test_without_being_asked_nothing_given_is_kept_and_no_old_confidence_either(
     for parsed in default.parse([bare, full, best]):
         assert (parsed.heads, parsed.labels, parsed.upos) == (best.heads, best.labels, best.upos)
         assert parsed.confidences == (None,) * 4
+        assert "#" not in parsed.to_conllu()
     assert comment(all_parses(default, best)[0], "rank") == 1
 
 

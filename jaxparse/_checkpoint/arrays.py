@@ -1,6 +1,7 @@
 """Pytrees of arrays, in folders that Orbax writes."""
 
 import hashlib
+import logging
 import secrets
 from pathlib import Path
 from typing import Any
@@ -10,20 +11,32 @@ import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
+from jaxparse._checkpoint.disk import flush
 from jaxparse._checkpoint.manifest import MANIFEST, Arrays
-from jaxparse._devices import from_first_host, is_first_host
+from jaxparse._devices import from_first_host
 from jaxparse._errors import CheckpointError
 
 
-def write_arrays(directory: Path, kind: str, tree: Any) -> Arrays:
-    """Into a new folder. Every host must call this, and each writes its share."""
-    folder = directory / from_first_host(f"{kind}-{secrets.token_hex(8)}")
-    with ocp.PyTreeCheckpointer() as checkpointer:
-        checkpointer.save(folder.resolve(), tree)
-    if not is_first_host():
-        return Arrays(folder=folder.name, checksums={})
+def write_arrays(directory: Path, kind: str, tree: Any) -> str:
+    """Into a new folder, whose name is returned. Every host calls this, and writes its share."""
+    name = from_first_host(f"{kind}-{secrets.token_hex(8)}")
+    # Orbax logs the tracebacks of an error that it then raises.
+    logger, drop = logging.getLogger("absl"), lambda _: False
+    logger.addFilter(drop)
+    try:
+        with ocp.PyTreeCheckpointer() as checkpointer:
+            checkpointer.save((directory / name).resolve(), tree)
+    finally:
+        logger.removeFilter(drop)
+    return name
+
+
+def seal(folder: Path) -> Arrays:
+    """Finish a folder that `write_arrays` made, on one host."""
     # Orbax only looks for this file, and writes the absolute path in it, which is private.
     (folder / "commit_success.txt").write_bytes(b"")
+    for path in [*folder.rglob("*"), folder]:
+        flush(path)
     return Arrays(folder=folder.name, checksums=_checksums(folder))
 
 

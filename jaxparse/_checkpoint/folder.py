@@ -1,6 +1,7 @@
 """The folder of a training run: who may write to it, what it holds, and saving into it."""
 
 import contextlib
+import functools
 import os
 import re
 import shutil
@@ -11,7 +12,8 @@ from typing import Any
 import filelock
 import jax
 
-from jaxparse._checkpoint.arrays import read_arrays, write_arrays
+from jaxparse._checkpoint.arrays import read_arrays, seal, write_arrays
+from jaxparse._checkpoint.disk import cause
 from jaxparse._checkpoint.manifest import (
     ARRAY_FOLDER,
     MANIFEST,
@@ -21,7 +23,7 @@ from jaxparse._checkpoint.manifest import (
     Run,
     read_manifest,
 )
-from jaxparse._devices import from_first_host, is_first_host
+from jaxparse._devices import from_first_host, is_first_host, largest_of_hosts
 from jaxparse._errors import CheckpointError
 from jaxparse._recipes import differences
 from jaxparse._systems import Params, System
@@ -39,10 +41,9 @@ class RunFolder:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """The operating system holds the lock, so it ends with the process, however that ends."""
-        lock = filelock.FileLock(self.directory / LOCK, blocking=False)
+        lock = filelock.FileLock(self.directory / LOCK, blocking=False, fallback_to_soft=False)
 
         def acquire() -> None:
-            self.directory.mkdir(parents=True, exist_ok=True)
             if not os.access(self.directory, os.W_OK):
                 raise CheckpointError(f"{self.directory}: this folder cannot be written to")
             try:
@@ -52,8 +53,12 @@ class RunFolder:
                     f"{self.directory}: another process is training into this folder"
                 ) from None
 
-        self._on_first_host(acquire, "cannot make this folder")
+        make = functools.partial(self.directory.mkdir, parents=True, exist_ok=True)
+        self._on_first_host(make, "cannot make this folder")
+        self._on_first_host(acquire, "cannot lock this folder")
         try:
+            if any(largest_of_hosts(not (self.directory / LOCK).exists() and not is_first_host())):
+                raise CheckpointError(f"{self.directory}: the hosts must share this folder")
             yield
         finally:
             lock.release()
@@ -63,15 +68,20 @@ class RunFolder:
         if not (self.directory / MANIFEST).exists():
             return None
         manifest = read_manifest(self.directory)
-        if changed := differences(manifest.recipe, system.recipe):
-            cause = f"other settings ({', '.join(changed[:4])}{', ...' * (len(changed) > 4)})"
+        changed = differences(manifest.recipe, system.recipe)
+        if "pretrained.fingerprint" not in changed:  # The same encoder may have moved.
+            changed = [
+                key for key in changed if key not in ("pretrained.name", "pretrained.revision")
+            ]
+        if changed:
+            difference = f"other settings ({', '.join(changed[:4])}{', ...' * (len(changed) > 4)})"
         elif manifest.run is None or manifest.run.data != data:
-            cause = "other data"
+            difference = "other data"
         else:
             self._weights = manifest.arrays
             return manifest
         raise CheckpointError(
-            f"{self.directory} already holds a model, trained with {cause}; choose another "
+            f"{self.directory} already holds a model, trained with {difference}; choose another "
             "folder, or replace it with --force (overwrite=True in Python)"
         )
 
@@ -81,28 +91,31 @@ class RunFolder:
 
     def save(self, system: System, run: Run, weights: Params | None, state: Any) -> None:
         """Without `weights` those saved last stay, and without `state` the run is finished."""
-        try:
-            if weights is not None:
-                self._weights = write_arrays(self.directory, "weights", weights)
-            if state is not None:
-                arrays = write_arrays(self.directory, "state", jax.tree.leaves(state))
-                run = run.model_copy(update={"state": arrays})
-            assert self._weights is not None
-            manifest = Manifest(
+        written: dict[str, str] = {}
+
+        def commit() -> None:
+            sealed = {kind: seal(self.directory / name) for kind, name in written.items()}
+            best = sealed.get("weights", self._weights)
+            assert best is not None
+            Manifest(
                 recipe=system.recipe,
-                weights=self._weights.folder,
-                checksums=self._weights.checksums,
-                run=run,
+                weights=best.folder,
+                checksums=best.checksums,
+                run=run.model_copy(update={"state": sealed.get("state")}),
                 vocabularies={name: dict(counts) for name, counts in system.vocabularies.items()},
-            )
-            self._on_first_host(
-                lambda: manifest.write(self.directory), "cannot write the checkpoint"
-            )
+            ).write(self.directory)
+            self._weights = best
+
+        try:
+            for kind, tree in [("weights", weights), ("state", jax.tree.leaves(state))]:
+                if tree:
+                    written[kind] = write_arrays(self.directory, kind, tree)
+            self._on_first_host(commit, "cannot write the checkpoint")
         except CheckpointError:
             raise
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
             raise CheckpointError(
-                f"{self.directory}: cannot write the checkpoint: {_cause(error)}"
+                f"{self.directory}: cannot write the checkpoint: {cause(error)}"
             ) from error
         finally:
             self.prune()
@@ -136,14 +149,6 @@ class RunFolder:
         except CheckpointError as error:
             message = str(error)
         except OSError as error:
-            message = f"{self.directory}: {failure}: {_cause(error)}"
+            message = f"{self.directory}: {failure}: {cause(error)}"
         if message := from_first_host(message):
             raise CheckpointError(message)
-
-
-def _cause(error: Exception) -> str:
-    """The operating system's words, without the pages of context that TensorStore adds."""
-    if isinstance(error, OSError) and error.strerror:
-        return error.strerror
-    found = re.search(r"OS error \d+: (?:E[A-Z]+ )?([^\]\[]+)", str(error))
-    return found[1].strip() if found else str(error)[:300]

@@ -1,11 +1,11 @@
 """`model.json`. Every later release must read it, so a new field needs a default."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import pydantic
 
+from jaxparse._checkpoint.disk import flush
 from jaxparse._errors import CheckpointError
 from jaxparse._models import hashing
 from jaxparse._recipes import Recipe
@@ -57,11 +57,11 @@ class Manifest(Versions):
         return Arrays(folder=self.weights, checksums=self.checksums)
 
     def write(self, directory: Path) -> None:
-        with (directory / PARTIAL).open("w", encoding="utf-8") as file:
-            file.write(self.model_dump_json(indent=1))
-            file.flush()
-            os.fsync(file.fileno())
+        (directory / PARTIAL).write_text(self.model_dump_json(indent=1), encoding="utf-8")
+        flush(directory / PARTIAL)
+        flush(directory)
         (directory / PARTIAL).replace(directory / MANIFEST)
+        flush(directory)
 
 
 def read_manifest(directory: Path) -> Manifest:

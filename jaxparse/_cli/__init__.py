@@ -11,6 +11,7 @@ import tyro
 
 from jaxparse._cli import parsing, scoring, show, training
 from jaxparse._cli.allocator import reuse_freed_memory
+from jaxparse._cli.hosts import has_joined_hosts
 from jaxparse._errors import JaxparseError
 from jaxparse.treebank import TreebankError
 
@@ -23,8 +24,9 @@ def main() -> NoReturn:
     reuse_freed_memory()
     signal.signal(signal.SIGTERM, _terminate)
     status = run(sys.argv[1:])
-    if status in (INTERRUPTED, TERMINATED):
-        # An interrupted compilation goes on in a thread, and can crash the interpreter's shutdown.
+    # An interrupted compilation goes on in a thread, and can crash the interpreter's shutdown.
+    # After an error, that shutdown would wait for the other hosts, which wait for this one.
+    if status in (INTERRUPTED, TERMINATED) or (status and has_joined_hosts()):
         os._exit(status)
     sys.exit(status)
 

@@ -1,8 +1,13 @@
 """Joining the other hosts of a training run."""
 
 import re
+import sys
 
 from jaxparse._errors import JaxparseError
+
+
+def has_joined_hosts() -> bool:
+    return "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized()
 
 
 def join_hosts(coordinator: str | None, process: str | None) -> bool:
@@ -11,6 +16,8 @@ def join_hosts(coordinator: str | None, process: str | None) -> bool:
         return True
     import jax
 
+    # That service would swallow SIGTERM, which training handles itself.
+    jax.config.update("jax_enable_preemption_service", False)
     if coordinator == "auto" and process is None:
         try:
             jax.distributed.initialize()

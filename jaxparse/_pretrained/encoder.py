@@ -85,6 +85,7 @@ class Encoder:
 
     def weights(self) -> dict[str, Any]:
         """The parameters of a `TokenEncoder`, as new float32 NumPy arrays."""
+        self._extractor.release()  # Whoever takes the weights runs the layers from now on.
         return {"embeddings": self._weights.embeddings.read(), "encoder": self._weights.encoder()}
 
     def subwords(

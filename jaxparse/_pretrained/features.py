@@ -1,6 +1,7 @@
 """A frozen encoder's features for many sentences, in batches of few shapes."""
 
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -19,7 +20,7 @@ SLOTS_PER_BATCH = 512
 
 
 class Extractor:
-    """Looks up embeddings and pools pieces on the host, and runs the layers on the device.
+    """Looks up embeddings and pools pieces on the host, and runs the layers on the devices.
 
     So the embedding table, most of a multilingual model, is never loaded, and the number of a
     sentence's tokens has no part in the shape of its batch.
@@ -35,9 +36,14 @@ class Extractor:
         results = self._extract(sentences, PieceEncoder(self._config, groups, dtype))
         return store(results, lengths, (groups, self._config.hidden))
 
+    def release(self) -> None:
+        """Free the devices' copies of the weights, until they are needed again."""
+        vars(self).pop("_copies", None)
+
     @functools.cached_property
-    def _params(self) -> Any:
-        return jax.device_put(self._weights.encoder(), jax.local_devices()[0])
+    def _copies(self) -> list[Any]:
+        weights = self._weights.encoder()
+        return [jax.device_put(weights, device) for device in jax.local_devices()]
 
     def _extract(
         self, sentences: Sequence[Subwords], model: PieceEncoder
@@ -46,12 +52,17 @@ class Extractor:
         with tqdm(
             None, "encoding", total, leave=False, unit=" pieces", disable=None, delay=2
         ) as bar:
-            for indices, shape in _batches(self._config, sentences):
-                vectors, lengths = self._embed([sentences[index] for index in indices], *shape)
-                states = np.asarray(_encode(model, self._params, vectors, lengths))
-                for row, index in enumerate(indices):
-                    yield index, _pool(states[row], np.asarray(sentences[index].spans))
-                bar.update(int(lengths.sum()))
+            batches = _batches(self._config, sentences)
+            # One batch for each device, all under way before the first is fetched.
+            while turn := list(itertools.islice(batches, jax.local_device_count())):
+                results = [
+                    _encode(model, params, *self._embed([sentences[i] for i in indices], *shape))
+                    for params, (indices, shape) in zip(self._copies, turn, strict=False)
+                ]
+                for (indices, _), states in zip(turn, map(np.asarray, results), strict=True):
+                    for row, index in enumerate(indices):
+                        yield index, _pool(states[row], np.asarray(sentences[index].spans))
+                        bar.update(len(sentences[index].ids))
 
     def _embed(
         self, sentences: Sequence[Subwords], rows: int, width: int

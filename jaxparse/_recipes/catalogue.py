@@ -55,12 +55,11 @@ _DEFAULT: dict[str, Any] = {
 _SMALL_DATA = _DEFAULT | {
     "decoder": "eisner",
     "decoder.parts": "siblings,grandparents",
-    "decoder.exact_up_to": 48,
+    "decoder.exact_up_to": 32,
     "encoder.layers": 2,
     "encoder.sparse_bits": 20,
     "training.epochs": 50,
     "training.hold_out": 0.0,
-    "training.max_length": 48,
     "training.buckets": 3,
     "training.patience": 10,
     "training.dev_every": 2,

@@ -132,6 +132,8 @@ def continue_from(trained: Recipe, recipe: Recipe) -> Recipe:
     recipe = recipe.override({key: value for key, value in inherited.items() if not given[key]})
     keys = [key for key, value in known.items() if value is not None]
     free = [key for key in keys if key in _RUN_SETTINGS or key.endswith("dropout")]
+    if trained.units == "words" and not trained.decoder.parts:  # Arc scores serve any of them.
+        free += ["decoder.kind", "loss"]
     _allow_only(trained, recipe, [*free, *_TRAINING_SETTINGS])
     return recipe
 

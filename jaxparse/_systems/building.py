@@ -24,7 +24,10 @@ def new_system(
     Its recipe has everything filled in that depends on files. `old` vocabularies are extended.
     """
     vocabularies = collect_inputs(recipe, sentences, old or {})
-    vocabularies = extend(vocabularies, collect_outputs(recipe, sentences))
+    outputs = collect_outputs(recipe, sentences)
+    vocabularies = extend(vocabularies, outputs)
+    if outputs["root_labels"]:  # The root label follows the new data, and has no id to keep.
+        vocabularies = {**vocabularies, "root_labels": outputs["root_labels"]}
     encoder, given = recipe.encoder, {}
     if isinstance(encoder, LstmConfig) and encoder.vectors and old is None:
         normalise, wanted = Reader(recipe, {}).normalise, vocabularies["words"]

@@ -16,7 +16,7 @@ from jaxparse._models.noise import Noise
 from jaxparse._systems import characters, segmentation
 from jaxparse._systems.graph import Annotated, GraphSystem, Prediction, Query
 from jaxparse._systems.losses import LOSSES, class_loss, cross_entropy
-from jaxparse._systems.outputs import with_root
+from jaxparse._systems.outputs import ABSENT, with_root
 from jaxparse._systems.protocol import Params, Request, TrainingSet
 from jaxparse._systems.trees import find_trees
 from jaxparse.treebank import Sentence
@@ -31,10 +31,12 @@ class CharacterGraphSystem(GraphSystem):
         return TrainingSet(list(map(self._by_character, sentences, examples)), projectivized)
 
     def inputs(self, sentences: Sequence[Sentence], request: Request) -> list[Query]:
-        return [
-            query._replace(boundaries=characters.boundaries(sentence))
-            for sentence, query in zip(sentences, super().inputs(sentences, request), strict=True)
-        ]
+        queries = []
+        for sentence, query in zip(sentences, super().inputs(sentences, request), strict=True):
+            if sentence._is_raw and query.known is not None:  # Its words are yet to be found.
+                query = query._replace(known=np.full_like(query.tokens.words, ABSENT))
+            queries.append(query._replace(boundaries=characters.boundaries(sentence)))
+        return queries
 
     def loss(self, params: Params, batch: Annotated, noise: Noise) -> Float[Array, " batch"]:
         assert batch.pointers is not None
@@ -70,9 +72,8 @@ class CharacterGraphSystem(GraphSystem):
     def _by_character(self, sentence: Sentence, example: Annotated) -> Annotated:
         sizes = list(map(len, characters.spell(sentence)))
         tree = to_characters(WordTree(sizes, sentence.heads, sentence.upos, sentence.labels))
-        tags = np.maximum(example.classes, 0) if self.outputs.tags == ["_"] else example.classes
         return example._replace(
-            classes=segmentation.gold_classes(sizes, np.asarray(tags)),
+            classes=segmentation.gold_classes(sizes, np.asarray(example.classes)),
             pointers=with_root(tree.heads),
             last_characters=np.array([0, *itertools.accumulate(sizes)], np.int32),
         )

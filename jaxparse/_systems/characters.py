@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import regex
 from jaxtyping import Int32
 
 from jaxparse._errors import JaxparseError
@@ -14,6 +15,8 @@ from jaxparse.treebank._paragraphs import characters
 
 # What is known of a character's place in its word before parsing.
 FREE, STARTS, CONTINUES = range(3)
+
+_LATIN = regex.compile(r"[\p{Latin}\p{Nd}]")
 
 LONGEST_MATCH = 6
 NGRAM_SLOTS = 12
@@ -116,5 +119,4 @@ def _describe(tags: Counter[str]) -> str | None:
 
 
 def _is_latin(character: str) -> bool:
-    base = unicodedata.normalize("NFD", character)[0]
-    return base.isascii() and base.isalnum()
+    return bool(_LATIN.match(character))

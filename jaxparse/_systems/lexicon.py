@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxparse._errors import JaxparseError
-from jaxparse._models.interface import UNKNOWN, Tokens
+from jaxparse._models.interface import RESERVED, UNKNOWN, Tokens
 from jaxparse._recipes import LstmConfig, Recipe
 from jaxparse._systems import characters, spelling
 from jaxparse._systems.vocabulary import Vocabularies, Vocabulary, count, extend
@@ -97,6 +97,14 @@ class Lexicon:
             warnings.warn(
                 f"more than {UNSEEN_TAG_SHARE:.0%} of the {self._recipe.tags.upper()} tags were "
                 "never seen in training; if the input uses another tag set, trees will be poor",
+                stacklevel=1,
+            )
+        expects_morphology = len(self.morphology) > len(RESERVED)
+        columns = (column for s in sentences for column in (s.lemmas, s.feats))
+        if sentences and expects_morphology and all(set(column) == {"_"} for column in columns):
+            warnings.warn(
+                "the model reads LEMMA and FEATS, and the input has none; for better trees, train "
+                "one with --set encoder.morphology=false",
                 stacklevel=1,
             )
         return encoded

@@ -71,10 +71,10 @@ def collect_outputs(recipe: Recipe, sentences: Sequence[Sentence]) -> Vocabulari
         for head, label in zip(sentence.heads, sentence.labels, strict=True)
         if head is not None and label is not None
     ]
-    vocabularies = {
-        "labels": count(label for head, label in arcs if head != 0),
-        "root_labels": count(label for head, label in arcs if head == 0),
-    }
+    root_labels = count(label for head, label in arcs if head == 0)
+    root_label = next(iter(root_labels), "root")
+    labels = count(label for head, label in arcs if head != 0 and label != root_label)
+    vocabularies = {"labels": labels, "root_labels": root_labels}
     if _predicts_tags(recipe):
         tags = (tag for sentence in sentences for tag in getattr(sentence, recipe.tags))
         vocabularies["predicted_tags"] = count(tag for tag in tags if tag != "_")

@@ -20,6 +20,7 @@ from jaxparse._systems.losses import class_loss, cross_entropy
 from jaxparse._systems.outputs import with_root
 from jaxparse._systems.protocol import Params, Request, TrainingSet
 from jaxparse._systems.transitions import IN, OUT, Steps, gold_steps
+from jaxparse._systems.trees import without_ratings
 from jaxparse._systems.vocabulary import Vocabularies
 from jaxparse.treebank import Sentence
 from jaxparse.treebank._character_trees import CharacterTree, WordTree, to_characters, to_words
@@ -63,10 +64,12 @@ class StackPointerSystem(BaseSystem):
 
     def training_set(self, sentences: Sequence[Sentence]) -> TrainingSet:
         for sentence in sentences:
-            if None in sentence.heads:
+            lacks_tag = "_" in self.outputs.tags_of(sentence) and self.outputs.tags != ["_"]
+            if lacks_tag or None in sentence.heads:
                 raise JaxparseError(
                     f"{sentence.location}: {self.recipe.name} learns from whole trees only, and a "
-                    "HEAD is missing; the recipes chinese and char-eisner take partial trees"
+                    f"{'tag' if lacks_tag else 'HEAD'} is missing; the recipes chinese and "
+                    "char-eisner take partial trees"
                 )
         examples = list(map(self._example, sentences, self.read(sentences, training=True)))
         return TrainingSet(examples, sum(sentence.heads.count(0) > 1 for sentence in sentences))
@@ -117,7 +120,7 @@ class StackPointerSystem(BaseSystem):
         words = to_words(CharacterTree(heads, tags, self.outputs.decode_labels(heads, labels)))
         if sentence._is_raw:
             sentence = sentence._with_words(words.sizes)
-        sentence = self.outputs.with_tags(sentence, words.tags)._with_confidences(None)
+        sentence = without_ratings(self.outputs.with_tags(sentence, words.tags))
         return [sentence.with_tree(words.heads, words.labels)]
 
     def _example(self, sentence: Sentence, tokens: Tokens) -> Annotated:
@@ -127,7 +130,7 @@ class StackPointerSystem(BaseSystem):
         heads = [root if h == 0 and d != root else h for d, h in enumerate(sentence.heads, 1)]
         tree = to_characters(WordTree(sizes, heads, tags, sentence.labels))
         is_inner = np.array([False, *(tag is None for tag in tree.tags)])
-        types = np.where(is_inner, IN, OUT + np.maximum(self.outputs.encode_tags(tree.tags), 0))
+        types = np.where(is_inner, IN, OUT + self.outputs.encode_tags(tree.tags))
         steps = gold_steps(with_root(tree.heads), types, self.config.order)
         return Annotated(
             tokens,

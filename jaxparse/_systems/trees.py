@@ -17,7 +17,7 @@ from jaxparse.treebank import Sentence, check_tree
 
 # Among known heads: any but the root.
 NOT_ROOT = -2
-_RANKING = re.compile(r"# (rank = [0-9]+|score = -?[0-9]+\.[0-9]{4})")
+_RANKING = re.compile(r"# rank = [0-9]+\n# score = -?[0-9]+\.[0-9]{4}")
 
 
 class Trees(NamedTuple):
@@ -32,9 +32,22 @@ class Trees(NamedTuple):
 def known_heads(sentence: Sentence, root_label: str) -> Ids:
     """What the annotation says of each head. A label alone tells whether that is the root."""
     check_tree(sentence, partial=True)
-    by_label = {None: ABSENT, root_label: 0}
-    pairs = zip(sentence.heads, sentence.labels, strict=True)
-    return with_root(by_label.get(label, NOT_ROOT) if h is None else h for h, label in pairs)
+    known = []
+    for word, (head, label) in enumerate(zip(sentence.heads, sentence.labels, strict=True), 1):
+        says_root = label is not None and label.lower() == root_label.lower()
+        if head is not None and label is not None and says_root != (head == 0):
+            raise JaxparseError(
+                f"{sentence._word_location(word)}: the annotation allows no tree, because the "
+                f"label {root_label!r} stands exactly where HEAD is 0"
+            )
+        by_label = ABSENT if label is None else 0 if says_root else NOT_ROOT
+        known.append(by_label if head is None else head)
+    return with_root(known)
+
+
+def without_ratings(sentence: Sentence) -> Sentence:
+    """Less the confidences, rank and score of an earlier parse, which describe another tree."""
+    return sentence._with_confidences(None)._without_comments(_RANKING)
 
 
 def find_trees(
@@ -67,17 +80,18 @@ def write_trees(
     sentence: Sentence, trees: Trees, outputs: Outputs, request: Request
 ) -> list[Sentence]:
     """The sentence once for each tree of its row."""
-    words, parses = slice(1, len(sentence) + 1), []
+    sentence, words, parses = without_ratings(sentence), slice(1, len(sentence) + 1), []
     for rank in np.flatnonzero(trees.heads[:, 1] >= 0):
         heads = trees.heads[rank, words].tolist()
         labels = outputs.decode_labels(heads, trees.labels[rank, words].tolist())
         if request.keep_annotated:
             labels = [given or label for given, label in zip(sentence.labels, labels, strict=True)]
-        confidences = None if trees.confidences is None else trees.confidences[rank, words].tolist()
-        parse = sentence.with_tree(heads, labels)._with_confidences(confidences)
+        parse = sentence.with_tree(heads, labels)
+        if trees.confidences is not None:
+            parse = parse._with_confidences(trees.confidences[rank, words].tolist())
         if request.top_k is not None:
             ranking = f"# rank = {rank + 1}", f"# score = {trees.scores[rank]:.4f}"
-            parse = parse._without_comments(_RANKING)._with_comments(after=ranking)
+            parse = parse._with_comments(after=ranking)
         parses.append(parse)
     if not parses:
         cause = "the model's scores allow no tree; its weights are not finite"

@@ -19,11 +19,15 @@ def count(symbols: Iterable[str], least: int = 1) -> dict[str, int]:
 
 
 def extend(old: Vocabularies, new: Vocabularies) -> Vocabularies:
-    """The sums of the counts, with new symbols after the old ones, which keep their ids."""
-    sums = {name: Counter(counts) for name, counts in old.items()}
+    """New symbols come after the old ones, which keep their ids.
+
+    A count is the larger of the two, not their sum, since new data often includes the old.
+    """
+    merged = {name: dict(counts) for name, counts in old.items()}
     for name, counts in new.items():
-        sums.setdefault(name, Counter()).update(counts)
-    return {name: dict(counts) for name, counts in sums.items()}
+        known = merged.setdefault(name, {})
+        known |= {symbol: max(n, known.get(symbol, 0)) for symbol, n in counts.items()}
+    return merged
 
 
 class Vocabulary:

@@ -1,6 +1,7 @@
 """Training, from sentences to a parser."""
 
 import contextlib
+import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -70,10 +71,10 @@ def train(
     with contextlib.nullcontext() if folder is None else folder.locked():
         system, given = _starting_point(recipe, corpus, init)
         data = corpus.fingerprint(given)
-        _check_hosts_agree(system, data)
+        _check_hosts_agree(f"{overwrite} {data} {system.recipe.model_dump_json()}")
         earlier = None if folder is None or overwrite else folder.earlier_run(system, data)
         predictor = Predictor(system)
-        report = Progress(system.recipe, enabled=progress and is_first_host())
+        report = Progress(system.recipe, enabled=progress and is_first_host(), forced=overwrite)
         if folder and earlier and earlier.run and earlier.run.state is None:
             report.finished_earlier(folder.directory)
             folder.prune()
@@ -113,7 +114,7 @@ def _prepare(
     schedule = Schedule(system, examples, trainer.devices.count)
     counts = len(corpus.train), sum(map(len, corpus.train)), corpus.too_long, projectivized
     run = Run(data=data, summary=Summary(*counts, 0, (), corpus.held_out, corpus.partial))
-    report.data(run.summary, trainer.devices.count)
+    report.data(run.summary, schedule.batch_size, trainer.devices.count)
     if not (folder and earlier and earlier.run and earlier.run.state):
         return Loop(trainer, schedule, dev, folder, report, run, trainer.start(given), None)
 
@@ -126,8 +127,8 @@ def _prepare(
     )
 
 
-def _check_hosts_agree(system: System, data: str) -> None:
-    mine = f"{data} {system.recipe.model_dump_json()}"[:2000]
+def _check_hosts_agree(description: str) -> None:
+    mine = hashlib.sha256(description.encode()).hexdigest()
     if any(largest_of_hosts(from_first_host(mine) != mine)):
         raise JaxparseError(
             f"the {jax.process_count()} hosts were given different data or settings"

@@ -15,11 +15,13 @@ from jaxparse._systems.protocol import Batch
 class Progress:
     recipe: Recipe
     enabled: bool
+    forced: bool
 
-    def data(self, summary: Summary, devices: int) -> None:
+    def data(self, summary: Summary, batch_size: int, devices: int) -> None:
         self._say(
             f"{self.recipe.name}: training on {summary.sentences:,} sentences, "
-            f"{summary.words:,} words{f', on {devices} devices' if devices > 1 else ''}"
+            f"{summary.words:,} words, in batches of {batch_size}"
+            f"{f', on {devices} devices' if devices > 1 else ''}"
         )
         if summary.partial:
             self._say(f"  partial, with some HEAD or DEPREL missing: {summary.partial:,}")
@@ -54,7 +56,8 @@ class Progress:
         self._say(line)
 
     def interrupted(self, out: object) -> None:
-        self._say(f"  the run is saved in {out}, and the same command resumes it")
+        command = "the same command without --force" if self.forced else "the same command"
+        self._say(f"  the run is saved in {out}, and {command} resumes it")
 
     def _title(self, epoch: int) -> str:
         total = str(self.recipe.training.epochs)

@@ -36,6 +36,7 @@ class Schedule:
         size = config.batch_size
         if config.min_batches > 1:
             size = min(size, max(len(examples) // config.min_batches, SMALLEST_BATCH))
+        self.batch_size = size
         self._buckets = [
             Bucket(members, width, min(size, max(1, CELLS // system.cost(width))))
             for width, members in fill_buckets(lengths, widths).items()

@@ -18,7 +18,7 @@ from jaxparse.treebank._errors import TreebankError, quote
 from jaxparse.treebank._limits import MAX_WORDS
 from jaxparse.treebank._misc import attribute, with_attribute
 from jaxparse.treebank._paragraphs import characters
-from jaxparse.treebank._spacing import describe_gap, find_gaps, guess_gaps
+from jaxparse.treebank._spacing import describe_gap, find_gaps, guess_gaps, is_unspaced, script_gaps
 
 _CONFIDENCE = "HeadConfidence"
 _TEXT = re.compile(r"#\s*text\s*=(.*)", re.DOTALL)
@@ -232,12 +232,17 @@ class Sentence:
         return replace(self, _comments=(*before, *self._comments, *after))
 
     def _without_comments(self, pattern: re.Pattern[str]) -> Self:
-        return replace(self, _comments=tuple(c for c in self._comments if not pattern.fullmatch(c)))
+        """Less the last two comments if they match together, which a user's own hardly will."""
+        is_match = pattern.fullmatch("\n".join(self._comments[-2:]))
+        return replace(self, _comments=self._comments[:-2]) if is_match else self
 
     def _gaps(self, forms: Sequence[str], misc: Sequence[str]) -> list[str]:
         """The white space after each of the sentence's words or tokens, and none after the last."""
         texts = (found[1].strip() for found in map(_TEXT.match, self._comments) if found)
-        return find_gaps(next(texts, ""), forms) or guess_gaps(forms, misc)
+        gaps = find_gaps(next(texts, ""), forms) or guess_gaps(forms, misc)
+        # Converters join Chinese words with spaces too, which would give the segmentation away.
+        is_converted = all(gaps[:-1]) and not self._is_raw and is_unspaced(forms)
+        return script_gaps(forms) if is_converted else gaps
 
     def _with_words(self, sizes: Iterable[int]) -> Self:
         """Raw text cut into words of so many characters. None may span white space."""

@@ -36,8 +36,21 @@ def guess_gaps(forms: Sequence[str], misc: Sequence[str]) -> list[str]:
     """
     joined = [attribute(cell, "SpaceAfter") == "No" for cell in misc]
     if not any(joined):
-        joined = [bool(_UNSPACED.search(a[-1] + b[0])) for a, b in itertools.pairwise(forms)]
+        return script_gaps(forms)
     return [*("" if is_joined else " " for is_joined in joined[: len(forms) - 1]), ""]
+
+
+def is_unspaced(forms: Sequence[str]) -> bool:
+    """Whether a good part of the words are in a script that has no spaces."""
+    return 5 * sum(bool(_UNSPACED.search(form)) for form in forms) >= 2 * len(forms)
+
+
+def script_gaps(forms: Sequence[str]) -> list[str]:
+    """Spaces throughout, or in a script without them only between foreign words and numbers."""
+    is_spaced = not is_unspaced(forms)
+    pairs = (a[-1] + b[0] for a, b in itertools.pairwise(forms))
+    gaps = (is_spaced or (pair.isalnum() and not _UNSPACED.search(pair)) for pair in pairs)
+    return [*(" " * is_gap for is_gap in gaps), ""]
 
 
 def describe_gap(gap: str) -> str:

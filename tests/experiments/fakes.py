@@ -52,10 +52,15 @@ class Trainer:
         self.calls = []
         self.errors = {}
 
-    def __call__(self, recipe, train, dev=None, *, out=None, overwrite=False):
+    def __call__(self, recipe, train, dev=None, *, out=None):
         indices = [int(sentence.forms[1][3:]) for sentence in train if "dog" in sentence.forms[1]]
         self.calls.append(
-            SimpleNamespace(recipe=recipe, indices=indices, dev=dev, out=out, overwrite=overwrite)
+            SimpleNamespace(
+                recipe=recipe,
+                indices=indices,
+                dev=dev,
+                out=out,
+            )
         )
         if recipe.name in self.errors:
             raise self.errors[recipe.name]

@@ -84,8 +84,9 @@ def test_presets_and_settings_size_the_networks_and_are_reported_apart(run, call
     assert [call.recipe.encoder.lstm_size for call in calls] == [512, 200, 200]
     assert calls[0].recipe == jaxparse.Recipe.named("char-pointer")
     titles = run("--report-only").out
-    for title in ("paper sizes\n", "cpu sizes, decoder.beam=3\n", "the recipe's own sizes\n"):
-        assert title in titles
+    cpu, paper, _ = titles.split("\n\n")
+    assert all(part in cpu for part in ("cpu sizes\n", "\nbase (decoder.beam=3) ", "\nchinese "))
+    assert "paper sizes\n" in paper
 
 
 def test_penn_files_are_scored_by_the_papers_measures(run, calls, ctb, out):

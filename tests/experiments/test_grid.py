@@ -159,8 +159,7 @@ def test_shards_do_each_run_once_and_share_out_the_recipes(run_grid, trainer, da
 
 def test_a_run_that_another_worker_holds_is_left_to_it(run_grid, trainer, data, out, records):
     run_grid("--data", data, ONE)
-    [call], [record] = trainer.take(), (out / "records").iterdir()
-    assert not call.overwrite  # An earlier attempt is resumed.
+    [_], [record] = trainer.take(), (out / "records").iterdir()
     record.unlink()
     with filelock.FileLock(out / "locks" / f"{record.stem}.lock"):
         result = run_grid("--data", data, ONE)
@@ -174,9 +173,34 @@ def test_a_run_that_another_worker_has_finished_meanwhile_is_not_repeated(
     run_grid, trainer, data, monkeypatch
 ):
     run_grid("--data", data, ONE)
-    monkeypatch.setattr("experiments._runner.read_records", lambda folder: {})
+    is_open = iter([True, False])
+    monkeypatch.setattr("experiments._runner._is_open", lambda *_: next(is_open))
     assert "Another worker has finished" in run_grid("--data", data, ONE).stderr
     assert len(trainer.take()) == 1
+
+
+def test_a_forced_pass_starts_afresh_and_is_resumed_without_force(run_grid, trainer, data, records):
+    two = "--recipes lstm1-fo sparse-fo"
+    run_grid("--data", data, two)
+    for call in (first := trainer.take()):
+        (call.out / "old").mkdir(parents=True)
+    trainer.errors["lstm1-fo"] = KeyboardInterrupt()
+    assert "without --force" in run_grid("--data", data, two, "--force").stderr
+    assert len(records()) == 2
+    (first[0].out / "new").mkdir(parents=True)
+
+    trainer.errors.clear()
+    run_grid("--data", data, two)
+    run_grid("--data", data, two)
+    assert [call.recipe.name for call in trainer.take()] == ["lstm1-fo", "lstm1-fo", "sparse-fo"]
+    assert [path.name for call in first for path in call.out.glob("*")] == ["new"]
+
+
+def test_changed_vectors_make_another_run(run_grid, trainer, data, tmp_path, records):
+    for text in ("a 1", "a 1", "a 2"):
+        (tmp_path / "vectors").write_text(text)
+        run_grid("--data", data, f"--recipes lstm1-fo --set encoder.vectors={tmp_path}/vectors")
+    assert len(trainer.take()) == len(records()) == 2
 
 
 def test_a_shard_with_no_runs_succeeds(run_grid, trainer, data):

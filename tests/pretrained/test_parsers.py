@@ -16,6 +16,7 @@ from jaxparse._systems import new_system
 from jaxparse.treebank import check_tree
 from tests.pretrained.tiny import write_tiny_encoder
 from tests.support import chinese, random_params, sample, tiny, untrained
+from tests.systems.exporting import assert_exports
 
 TRAIN = sample("train", longest=7)
 
@@ -61,6 +62,31 @@ def test_the_encoder_may_move_but_not_go_missing_or_change(frozen, bert, tmp_pat
         Parser.load(frozen[0], settings=f"pretrained={other}")
     with pytest.raises(JaxparseError, match="gone"):
         Parser.load(frozen[0], settings=f"pretrained={tmp_path / 'gone'}")
+
+
+@pytest.mark.slow
+def test_a_run_resumes_with_a_moved_encoder_and_can_be_gone_on_from(frozen, bert, tmp_path):
+    def interrupt(epoch):
+        raise KeyboardInterrupt
+
+    out, moved = tmp_path / "out", shutil.copytree(bert, tmp_path / "moved")
+    with pytest.raises(KeyboardInterrupt):
+        jaxparse.train(recipe("default", bert), TRAIN, TRAIN, out=out, on_epoch=interrupt)
+    resumed = jaxparse.train(recipe("default", moved), TRAIN, TRAIN, out=out).parser
+    jax.tree.map(np.testing.assert_array_equal, resumed._params, frozen[1]._params)
+
+    further = jaxparse.train(tiny("default", "pretrained.size=8"), TRAIN[:3], init=out).parser
+    assert further.recipe.pretrained == resumed.recipe.pretrained
+    jax.tree.map(
+        np.testing.assert_array_equal, *(p._params["constants"] for p in (further, resumed))
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("finetune", [False, True])
+def test_both_steps_export_for_accelerators(bert, finetune):
+    settings = f"pretrained.finetune={finetune}", "encoder.dtype=bfloat16"
+    assert_exports(new_system(recipe("default", bert, *settings), TRAIN)[0], TRAIN, width=30)
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from jaxparse._systems import new_system
 from jaxparse._systems.lexicon import Lexicon
 from jaxparse._systems.outputs import ABSENT
 from jaxparse.treebank import Sentence
-from tests.support import sample, tagged, tiny
+from tests.support import chinese, sample, tagged, tiny
 
 RECIPE = tiny("lstm1-fo")
 
@@ -104,6 +104,23 @@ def test_extended_vocabularies_keep_every_old_id():
         np.testing.assert_equal(before[:3], after[:3])
         is_known = before.ngrams.ids > UNKNOWN
         np.testing.assert_equal(before.ngrams.ids[is_known], after.ngrams.ids[is_known])
+
+
+def test_extended_vocabularies_take_the_new_root_label_and_count_old_data_once():
+    recipe, data = tiny("chinese"), chinese("train")
+    old, _ = new_system(recipe, data)
+    np.testing.assert_equal(
+        new_system(recipe, data, old.vocabularies)[0].read(data, training=True),
+        old.read(data, training=True),
+    )
+    new, _ = new_system(recipe, [chain(["我", "來"], root="ROOT")], old.vocabularies)
+    assert (old.outputs.root_label, new.outputs.root_label) == ("root", "ROOT")
+
+
+def test_missing_features_and_lemmas_give_a_warning():
+    lexicon = collect(tiny("default", "inputs=tags"), sample("train"))
+    with pytest.warns(UserWarning, match="reads LEMMA and FEATS"):
+        lexicon.encode([tagged(["a", "b"])])
 
 
 def test_xpos_can_be_the_tags():

@@ -1,6 +1,5 @@
 """Every encoder with every decoder and loss, through the one training and prediction step."""
 
-import functools
 import itertools
 
 import jax
@@ -14,10 +13,11 @@ from jaxparse._models.noise import Noise
 from jaxparse._parser import as_test_input
 from jaxparse._prediction import Predictor
 from jaxparse._recipes.catalogue import RECIPES
-from jaxparse._systems import Request, new_system
-from jaxparse._training.step import Trainer, train_step
+from jaxparse._systems import new_system
+from jaxparse._training.step import Trainer
 from jaxparse.treebank import check_tree, is_projective
 from tests.support import chinese, random_params, sample, tagged, tiny, untrained
+from tests.systems.exporting import assert_exports
 
 NON_PROJECTIVE = [
     tagged(list("甲乙丙丁"), None, [0, 1, 1, 2], ["root", "obj", "obl", "nmod"]),
@@ -117,23 +117,5 @@ def test_padding_changes_no_loss_or_dropout_and_empty_rows_have_no_loss(name):
 
 @pytest.mark.parametrize("name", quick_or_slow(RECIPES, ["small-data", "char-pointer"]))
 def test_both_steps_export_for_accelerators_without_host_callbacks(name):
-    system, sentences, examples = build(name)
-    trainer, predictor = Trainer(system), Predictor(system)
-    state, rows = trainer.state_shapes(), 8 * trainer.devices.count
-    step = functools.partial(train_step, system, trainer.devices)
-    has_extras = system.recipe.loss != "margin" and name != "char-pointer"
-    request = Request(2, confidence=True, keep_annotated=True) if has_extras else Request()
-    queries = stack(system.inputs(sentences, request), rows, WIDTH)
-    for function, arguments in [
-        (step, (state, stack(examples, rows, WIDTH))),
-        (predictor.step(request), (state.prediction_params, queries)),
-    ]:
-        leaves, structure = jax.tree.flatten(arguments)
-
-        def on_leaves(*leaves, function=function, structure=structure):
-            return jax.tree.leaves(function(*jax.tree.unflatten(structure, leaves)))
-
-        shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
-        exported = jax.export.export(jax.jit(on_leaves), platforms=["cuda", "tpu"])(*shapes)
-        assert "stablehlo.while" in exported.mlir_module()
-        assert "callback" not in exported.mlir_module()
+    system, sentences, _ = build(name)
+    assert_exports(system, sentences, WIDTH)

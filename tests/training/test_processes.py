@@ -1,4 +1,4 @@
-"""The train command as real processes: on several devices and hosts, and killed."""
+"""The commands as real processes: on several devices and hosts, and killed."""
 
 import json
 import os
@@ -13,7 +13,7 @@ import pytest
 
 from jaxparse import Parser
 from jaxparse.treebank import write
-from tests.support import chinese, sample, tiny, weights
+from tests.support import ROOT_FOLDER, chinese, sample, sample_path, tiny, weights
 
 pytestmark = pytest.mark.slow
 
@@ -88,6 +88,18 @@ def test_two_hosts_give_the_losses_of_one_and_stop_together(tmp_path):
     assert ("Saved" in printed, "Saved" in silent, "epoch" in other_log) == (True, False, False)
     np.testing.assert_allclose(job.losses("two"), job.losses("one"), rtol=2e-3)
     assert len(Parser.load(tmp_path / "two").parse(sample("dev"))) == len(sample("dev"))
+
+
+def test_a_second_parse_compiles_nothing(tmp_path):
+    model = ROOT_FOLDER / "tests" / "checkpoints" / "format-1-default"
+    command = [sys.executable, "-m", "jaxparse", "parse", model, sample_path("dev")]
+    environment = os.environ | {"JAXPARSE_CACHE": str(tmp_path), "JAX_EXPLAIN_CACHE_MISSES": "1"}
+    environment.pop("JAX_COMPILATION_CACHE_DIR", None)
+    first, second = (
+        subprocess.run(command, env=environment, capture_output=True, check=True) for _ in range(2)
+    )
+    assert first.stdout == second.stdout
+    assert [b"COMPILATION CACHE MISS" in run.stderr for run in (first, second)] == [True, False]
 
 
 def test_a_kill_inside_a_checkpoint_write_changes_nothing(tmp_path):

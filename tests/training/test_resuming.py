@@ -1,6 +1,5 @@
 """One folder, and training that is interrupted, repeated, changed or continued."""
 
-import errno
 import functools
 import json
 import shutil
@@ -13,7 +12,6 @@ import pytest
 
 import jaxparse
 from jaxparse import JaxparseError, Parser
-from jaxparse._checkpoint import folder as run_folder
 from jaxparse._training import entry, loop
 from jaxparse._training.step import Trainer
 from jaxparse.evaluation import score
@@ -109,22 +107,23 @@ def test_a_signal_saves_and_the_run_resumes_in_mid_epoch(
     assert "after 0 of" not in log
 
 
-@pytest.mark.parametrize("writes", [2, 3])
-def test_a_full_disk_is_named_and_leaves_the_last_checkpoint(
-    unbroken, tmp_path, monkeypatch, writes
+def test_a_failed_write_is_named_and_leaves_the_last_checkpoint(
+    unbroken, tmp_path, monkeypatch, caplog
 ):
-    write, calls = run_folder.write_arrays, iter(range(10**6))
+    resource = pytest.importorskip("resource", reason="needs a limit on file sizes")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
-    def fill_up(*arguments):
-        arrays = write(*arguments)
-        if next(calls) == writes:
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return arrays
+    def fill_the_disk(epoch):
+        if epoch.epoch == 2:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
 
     monkeypatch.setattr(loop, "SAVING_RATIO", 0)
-    monkeypatch.setattr(run_folder, "write_arrays", fill_up)
-    with pytest.raises(JaxparseError, match="cannot write the checkpoint: No space left"):
-        train(tmp_path)
+    try:
+        with pytest.raises(JaxparseError, match=r"cannot write the checkpoint: File too large$"):
+            train(tmp_path, on_epoch=fill_the_disk, progress=False)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "Traceback" not in caplog.text
     assert len(list(tmp_path.glob("[!.]*"))) == 3
     monkeypatch.setattr(loop, "SAVING_RATIO", 1000)
     assert_same_end(tmp_path, train(tmp_path), unbroken)
@@ -207,7 +206,7 @@ def test_training_goes_on_from_a_model_with_new_words_labels_and_partial_trees(u
     check_tree(parsed)
 
 
-@pytest.mark.parametrize("setting", ["encoder.lstm_size=8", "inputs=tags", "decoder=eisner"])
+@pytest.mark.parametrize("setting", ["encoder.lstm_size=8", "inputs=tags", "encoder.tagger=false"])
 def test_going_on_cannot_change_the_model(unbroken, setting):
     with pytest.raises(JaxparseError, match=f"{setting.partition('=')[0]}.* cannot change"):
         train(None, RECIPE.override([setting]), init=unbroken[0])

@@ -15,6 +15,8 @@ from jaxparse.treebank._paragraphs import characters, split_sentences
         "他讀《誰？》（真的！）這本書。|好。",
         "圓周率是3.14。|網址是a.com?b=1。|好嗎? |好.|走",
         "「沒有結尾。|第二句。",
+        '他說："你好。再見。"|我走了。|"好"。|完。',
+        "[注：完。]他走了。|的確如此。",
     ],
 )
 def test_a_paragraph_splits_where_marked(marked):
@@ -56,7 +58,9 @@ def test_white_space_is_recorded_after_each_word():
 @pytest.mark.parametrize(
     ("lines", "text"),
     [
-        (["# text = 在  New York", "1 在", "2 New", "3 York"], "在  New York"),
+        (["# text = 在  New York。", "1 在", "2 New", "3 York", "4 。"], "在  New York。"),
+        (["# text = 漲 了 3 % 。", "1 漲", "2 了", "3 3", "4 %", "5 。"], "漲了3%。"),
+        (["1 Say", "2 好", "3 ."], "Say 好 ."),
         (["# text = something else", "1 a SpaceAfter=No", "2 b", "3 c"], "ab c"),
         (["1 在", "2 New", "3 York", "4 。"], "在New York。"),
         (["1 Vá SpaceAfter=No", "2-3 al", "2 a", "3 el", "3.1 x", "4 mar"], "Váal mar"),
