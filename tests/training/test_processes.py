@@ -31,7 +31,11 @@ class Job:
 
     def start(self, out, *flags, devices=1):
         command = f"-m jaxparse train --train train --dev dev --config recipe.json --out {out}"
-        environment = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
+        environment = {
+            "JAX_PLATFORMS": "cpu",
+            "JAX_NUM_CPU_DEVICES": str(devices),
+            "JAXPARSE_CACHE": str(self.folder / "cache"),
+        }
         return subprocess.Popen(
             [sys.executable, *command.split(), *flags],
             cwd=self.folder,
@@ -117,3 +121,37 @@ def test_a_kill_inside_a_checkpoint_write_changes_nothing(tmp_path):
     found, expected = (weights(Parser.load(tmp_path / name)) for name in ("killed", "unbroken"))
     assert all(map(np.array_equal, found, expected))
     assert len(list(out.glob("[!.]*"))) == 2
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    """A job, and how long it takes from its first message to its last once it is compiled."""
+    job = Job(
+        tmp_path_factory.mktemp("faults"),
+        "default",
+        "training.epochs=25",
+        "training.patience=none",
+        "training.decay=0.7",
+    )
+    finish(job.start("compiling"))
+    with job.start("unbroken") as process:
+        process.stderr.readline()
+        start = time.monotonic()
+        last_epoch = max(time.monotonic() for _ in process.stderr)
+    return job, last_epoch - start
+
+
+@pytest.mark.parametrize("trial", range(int(os.environ.get("JAXPARSE_KILLS", "1"))))
+def test_a_kill_at_a_random_moment_changes_nothing(unbroken, trial):
+    job, seconds = unbroken
+    out = job.folder / f"trial-{trial}"
+    with job.start(out.name) as process:
+        process.stderr.readline()
+        time.sleep(np.random.default_rng(trial).uniform(0, 1.1 * seconds))
+        process.kill()
+    left = sorted(path.name.partition("-")[0] for path in out.glob("[!.]*"))
+    [(_, log)] = finish(job.start(out.name))
+    print(f"status {process.returncode}, left {left}, resumed: {'resuming' in log}")
+    found, expected = (weights(Parser.load(path)) for path in (out, job.folder / "unbroken"))
+    assert all(map(np.array_equal, found, expected))
+    assert job.losses(out.name) == job.losses("unbroken")
