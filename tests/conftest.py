@@ -14,6 +14,13 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_default_matmul_precision", "highest")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Tiny models run for much less time than it takes to optimise their machine code."""
+    is_heavy = "decoders" in item.path.parts or "longest" in item.name or "real" in item.name
+    jax.config.update("jax_disable_most_optimizations", not is_heavy)
+
+
 @pytest.fixture(autouse=True)
 def _private_cache(monkeypatch, tmp_path_factory):
     """Keep tests away from the user's downloads and compiled programs."""

@@ -103,4 +103,5 @@ def random_tokens(lengths, size, *, words=12, tags=7, seed=0):
         ids[:, 0] = ROOT
         return ids
 
-    return Tokens(column(words), column(words), column(tags), np.ones(inside.shape, np.int32))
+    counts = (inside & (np.arange(size) > 0)[None]).astype(np.int32)
+    return Tokens(column(words), column(words), column(tags), counts)

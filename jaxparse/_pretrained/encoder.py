@@ -7,6 +7,7 @@ import importlib
 import os
 import zlib
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
@@ -127,6 +128,10 @@ def _require_libraries() -> None:
                 f"pretrained encoders need {library}: install the `pretrained` extra, with "
                 "`pip install '.[pretrained]'` in the jaxparse checkout"
             ) from error
+    if not (version := metadata.version("tokenizers")).startswith("0."):
+        raise JaxparseError(
+            f"tokenizers {version} gives no character offsets: pip install 'tokenizers<1'"
+        )
 
 
 def _crc(path: Path) -> int:

@@ -100,7 +100,7 @@ def test_each_label_has_weights_of_its_own():
 
 
 def test_hashes_do_not_depend_on_padding():
-    padded = Tokens(*(np.pad(column, ((0, 0), (0, 3))) for column in TOKENS))
+    padded = jax.tree.map(lambda column: np.pad(column, ((0, 0), (0, 3))), TOKENS)
     where = dict(zip("hmLR", np.array([0, WORDS, 0, WORDS])[:, None, None], strict=True))
     short, long = (hash_templates("arcs", templates.ARCS, t, where) for t in (TOKENS, padded))
     np.testing.assert_array_equal(short, long)
