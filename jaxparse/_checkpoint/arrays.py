@@ -1,8 +1,12 @@
 """Pytrees of arrays, in folders that Orbax writes."""
 
+import contextlib
 import hashlib
 import logging
 import secrets
+import sys
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +20,43 @@ from jaxparse._checkpoint.manifest import MANIFEST, Arrays
 from jaxparse._devices import from_first_host
 from jaxparse._errors import CheckpointError
 
+# When one array's write fails, the others are still under way, and there is no way to join them.
+LATE_WRITES_SECONDS = 2
+
 
 def write_arrays(directory: Path, kind: str, tree: Any) -> str:
     """Into a new folder, whose name is returned. Every host calls this, and writes its share."""
     name = from_first_host(f"{kind}-{secrets.token_hex(8)}")
-    # Orbax logs the tracebacks of an error that it then raises.
-    logger, drop = logging.getLogger("absl"), lambda _: False
+    with _failing_quietly(), ocp.PyTreeCheckpointer() as checkpointer:
+        checkpointer.save((directory / name).resolve(), tree)
+    return name
+
+
+@contextlib.contextmanager
+def _failing_quietly() -> Iterator[None]:
+    """Orbax raises a failed write's error, and then prints pages of tracebacks about it too."""
+    logger, drop, hook = logging.getLogger("absl"), lambda _: False, sys.unraisablehook
+
+    def unless_a_late_write(unraisable: Any) -> None:
+        if str(unraisable.exc_value) != "Event loop is closed":
+            hook(unraisable)
+
     logger.addFilter(drop)
+    sys.unraisablehook = unless_a_late_write
     try:
-        with ocp.PyTreeCheckpointer() as checkpointer:
-            checkpointer.save((directory / name).resolve(), tree)
+        yield
+    except (OSError, ValueError):
+        # Their errors are logged whenever their tasks are collected, so this filter has to stay.
+        logging.getLogger("asyncio").addFilter(_is_not_about_a_late_write)
+        time.sleep(LATE_WRITES_SECONDS)
+        raise
     finally:
         logger.removeFilter(drop)
-    return name
+        sys.unraisablehook = hook
+
+
+def _is_not_about_a_late_write(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and ".orbax-checkpoint-tmp" in str(record.exc_info[1]))
 
 
 def seal(folder: Path) -> Arrays:

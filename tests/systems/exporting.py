@@ -1,4 +1,5 @@
 import functools
+import re
 
 import jax
 
@@ -27,5 +28,6 @@ def assert_exports(system, sentences, width):
 
         shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
         exported = jax.export.export(jax.jit(on_leaves), platforms=["cuda", "tpu"])(*shapes)
-        assert "stablehlo.while" in exported.mlir_module()
-        assert "callback" not in exported.mlir_module()
+        program = exported.mlir_module()
+        assert "stablehlo.while" in program
+        assert not re.search(r"custom_call @\w*callback|stablehlo\.(send|outfeed)", program)
