@@ -19,7 +19,7 @@ from experiments.benchmark._timing import time_side_by_side
 from jaxparse.treebank import Sentence, write
 
 _WORD_SIZES = (2, 2, 1) * 8
-_SEARCHES = {
+_SEARCHES: dict[str, dict[str, list[str]]] = {
     "char-pointer": {"greedy": ["decoder.beam=1"], "beam of 10": ["decoder.beam=10"]},
     "char-eisner": {"Eisner": []},
     "chinese": {"Eisner": []},
@@ -68,7 +68,7 @@ def measure(settings: Settings) -> Report:
             [
                 *(recipe, size, task),
                 f"{characters / row['seconds']:,.0f}",
-                figure(greedy and greedy["seconds"] / row["seconds"]),
+                figure(greedy["seconds"] / row["seconds"] if greedy else None),
                 figure(row["peak_bytes"] and row["peak_bytes"] / 1e6),
             ]
         )
@@ -90,6 +90,7 @@ def _train(recipe: str, size: str, model: Path, folder: Path) -> tuple[float, Us
         "--set",
         *PRESETS.get(size, ()),
         "training.hold_out=0",
+        "training.min_batches=1",
     ]
     files = "--train", folder / "trees", "--out", model
     usage = run_command("train", *files, *flags, cache=folder / "cache")

@@ -21,9 +21,8 @@ def standing(config: TrainingConfig, epochs: Sequence[Epoch], steps_per_epoch: i
     """A function of the epochs alone, so a resumed run needs no further state."""
     best, best_scores, rate, last_change, is_stalled = 0, None, config.learning_rate, 0, False
     for epoch in epochs:
-        scores = None if epoch.dev_uas is None else (epoch.dev_uas, epoch.dev_las)
-        if scores is not None and config.choose_by == "las":
-            scores = scores[::-1]
+        pair = (epoch.dev_uas, epoch.dev_las)[:: 1 if config.choose_by == "uas" else -1]
+        scores = None if epoch.dev_uas is None else pair
         if best_scores is None or (scores is not None and scores > best_scores):
             best, best_scores, last_change = epoch.epoch, scores, epoch.epoch
         elif scores is not None:

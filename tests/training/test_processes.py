@@ -125,17 +125,17 @@ def test_a_kill_inside_a_checkpoint_write_changes_nothing(tmp_path):
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
-    """A job, and how long it takes from its first message to its last once it is compiled."""
+    """A job, and how long it takes from the end of its first epoch to its last message."""
     job = Job(
         tmp_path_factory.mktemp("faults"),
         "default",
-        "training.epochs=25",
+        "training.epochs=50",
         "training.patience=none",
         "training.decay=0.7",
     )
     finish(job.start("compiling"))
     with job.start("unbroken") as process:
-        process.stderr.readline()
+        next(line for line in process.stderr if "epoch" in line)
         start = time.monotonic()
         last_epoch = max(time.monotonic() for _ in process.stderr)
     return job, last_epoch - start
@@ -146,7 +146,7 @@ def test_a_kill_at_a_random_moment_changes_nothing(unbroken, trial):
     job, seconds = unbroken
     out = job.folder / f"trial-{trial}"
     with job.start(out.name) as process:
-        process.stderr.readline()
+        next(line for line in process.stderr if "epoch" in line)
         time.sleep(np.random.default_rng(trial).uniform(0, 1.1 * seconds))
         process.kill()
     left = sorted(path.name.partition("-")[0] for path in out.glob("[!.]*"))
