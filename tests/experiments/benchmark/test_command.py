@@ -88,7 +88,8 @@ def test_an_unusable_folder_is_refused_before_measuring(run, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_trial_of_every_section(tmp_path):
+def test_a_trial_of_every_section(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # It times nothing that matters.
     command = ["-m", "experiments.benchmark", "--trial", "--rounds", "1"]
     root = Path(__file__).parents[3]
     subprocess.run([sys.executable, *command, "--out", tmp_path], cwd=root, check=True)
