@@ -71,7 +71,7 @@ class LabelMLP:
 
 @struct.dataclass
 class LabelBiaffine:
-    """Both sides end in a constant 1, so that the kernel holds the linear terms and the bias."""
+    """Both sides start with a constant 1, so the kernel holds the linear terms and the bias."""
 
     heads: States
     dependents: States

@@ -15,7 +15,7 @@ from jaxparse._parser import as_test_input
 from jaxparse._prediction import BEST_TREE, Predictor
 from jaxparse._summary import Epoch
 from jaxparse._systems import Params
-from jaxparse._training.plateau import standing
+from jaxparse._training.plateau import Standing, standing
 from jaxparse._training.progress import Progress
 from jaxparse._training.schedule import Schedule
 from jaxparse._training.signals import HeldSignal
@@ -74,10 +74,10 @@ class Loop:
             self._save()
 
     def _run_epochs(self, on_epoch: Callable[[Epoch], None] | None) -> None:
-        while not self._is_finished:
+        while not self._standing.is_finished:
             self._train_epoch()
             epoch = self._end_epoch()
-            if not self._is_finished:
+            if not self._standing.is_finished:
                 self._save_if_due(after=SAVING_RATIO * self._saving_took)
             try:
                 if on_epoch is not None:
@@ -87,14 +87,13 @@ class Loop:
                 raise
 
     @property
-    def _is_finished(self) -> bool:
-        return standing(self._config, self.run.summary.epochs, len(self.schedule)).is_finished
+    def _standing(self) -> Standing:
+        return standing(self._config, self.run.summary.epochs, len(self.schedule))
 
     def _train_epoch(self) -> None:
         run, number = self.run, len(self.run.summary.epochs) + 1
         if run.batches == 0:
-            rate = standing(self._config, run.summary.epochs, len(self.schedule)).rate
-            self.state = self.trainer.start_epoch(self.state, rate)
+            self.state = self.trainer.start_epoch(self.state, self._standing.rate)
         started = time.perf_counter() - run.seconds
         batches = self.schedule.batches(number, start=run.batches)
         for batch in self.report.bar(batches, run.batches, len(self.schedule), number):
@@ -141,7 +140,7 @@ class Loop:
         started = time.monotonic()
         # Before the first epoch has ended, the current weights are the best there are.
         weights = None if self._best_is_saved else self.best or self.state.prediction_params
-        state = None if self._is_finished else self.state
+        state = None if self._standing.is_finished else self.state
         self.folder.save(self.trainer.system, self.run, weights, state)
         self._best_is_saved, self._saved_at = self.best is not None, time.monotonic()
         self._saving_took = self._saved_at - started
