@@ -1,12 +1,14 @@
 import itertools
+import threading
 import unicodedata
 
 import conllu
+import jax
 import pytest
 
 import jaxparse
 from jaxparse import JaxparseError
-from jaxparse._prediction import Predictor
+from jaxparse._prediction import BEST_TREE, Predictor
 from jaxparse._systems import new_system
 from jaxparse.evaluation import score
 from jaxparse.treebank import MAX_WORDS, Sentence, TreebankError, check_tree
@@ -92,15 +94,32 @@ def test_no_sentences_give_none(trained):
 
 def test_pruning_follows_a_sentences_own_length():
     system, _ = new_system(tiny("sparse-so", "decoder.exact_up_to=10"), sample("train"))
-    predictor, pruned = Predictor(system), {}
+    sentences = sample("train")
+    batches = Predictor(system)._batches(system.inputs(sentences, BEST_TREE), BEST_TREE)
+    pruned = {
+        len(sentences[index]): system.search.is_pruned(batch.tokens.words.shape[1] - 1)
+        for _, members, batch in batches
+        for index in members
+    }
+    assert pruned == {len(s): len(s) > 10 for s in sentences}
 
-    def record(params, batch):
-        for words in batch.tokens.lengths[batch.tokens.lengths > 0]:
-            pruned[int(words)] = system.search.is_pruned(batch.tokens.words.shape[1] - 1)
 
-    predictor.step, system.annotate = lambda request: record, lambda *_: []
-    predictor(None, sample("train"))
-    assert pruned == {len(s): len(s) > 10 for s in sample("train")}
+def test_many_batches_come_back_in_order_and_compile_nothing_more(trained, caplog):
+    sentences = sample("test")
+    expected = trees(trained.parser.parse(sentences))
+    with caplog.at_level("DEBUG", logger="jax._src.compiler"):
+        assert trees(trained.parser.parse(sentences * 60)) == expected * 60
+        assert not caplog.records
+        jax.jit(lambda x: x + 1)(0)
+        assert caplog.records
+
+
+def test_an_error_among_many_batches_leaves_no_thread_behind(trained):
+    two_roots = tagged(["a", "b"], heads=[None, None], labels=["root", "root"])
+    before = threading.active_count()
+    with pytest.raises(JaxparseError, match="allows no tree"):
+        trained.parser.parse([two_roots] * 2000, keep_annotated=True)
+    assert threading.active_count() <= before
 
 
 @pytest.mark.slow

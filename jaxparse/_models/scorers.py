@@ -102,7 +102,8 @@ def biaffine(
     right: Float[Array, "*rows size"],
 ) -> Float[Array, "*rows classes"]:
     by_class = left.reshape(-1, len(kernel)) @ kernel.reshape(len(kernel), -1)
-    return (by_class.reshape(*left.shape[:-1], *kernel.shape[1:]) * right[..., None, :]).sum(-1)
+    by_class = by_class.reshape(*left.shape[:-1], *kernel.shape[1:])
+    return jnp.einsum("...cs,...s->...c", by_class, right)
 
 
 def with_one(values: Float[Array, "*rows size"]) -> Float[Array, "*rows size+1"]:

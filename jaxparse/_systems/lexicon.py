@@ -1,8 +1,9 @@
 """The strings that a parser reads, and their ids."""
 
+import functools
 import itertools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,20 +51,25 @@ class Reader:
             )
         return sentence.forms
 
-    def __call__(self, sentence: Sentence, *, training: bool) -> Strings:
-        words = list(map(self.normalise, self.tokens(sentence)))
-        ngrams: Sequence[Sequence[str]] = ()
-        if self.reads_ngrams and self.by_character:
-            ngrams = self._dictionary.ngrams(words, self.entries(sentence) if training else ())
-        elif self.reads_ngrams:
-            ngrams = list(map(spelling.word_ngrams, sentence.forms))
-        morphology = map(spelling.morphology, sentence.lemmas, sentence.feats)
-        return Strings(
-            words,
-            self._tags(sentence) if self._recipe.inputs == "tags" else ["word"] * len(words),
-            ngrams,
-            list(morphology) if self.reads_morphology else (),
-        )
+    def __call__(self, sentences: Iterable[Sentence], *, training: bool) -> Iterator[Strings]:
+        # Most tokens of a text repeat an earlier one.
+        normalise = functools.cache(self.normalise)
+        word_ngrams = functools.cache(spelling.word_ngrams)
+        morphology = functools.cache(spelling.morphology)
+        for sentence in sentences:
+            words = list(map(normalise, self.tokens(sentence)))
+            ngrams: Sequence[Sequence[str]] = ()
+            if self.reads_ngrams and self.by_character:
+                ngrams = self._dictionary.ngrams(words, self.entries(sentence) if training else ())
+            elif self.reads_ngrams:
+                ngrams = list(map(word_ngrams, sentence.forms))
+            features = map(morphology, sentence.lemmas, sentence.feats)
+            yield Strings(
+                words,
+                self._tags(sentence) if self._recipe.inputs == "tags" else ["word"] * len(words),
+                ngrams,
+                list(features) if self.reads_morphology else (),
+            )
 
     def entries(self, sentence: Sentence) -> list[str]:
         return characters.dictionary_entries(sentence, getattr(sentence, self._recipe.tags))
@@ -91,7 +97,12 @@ class Lexicon:
         self.vectors = Vocabulary(vocabularies["vectors"]) if "vectors" in vocabularies else None
 
     def encode(self, sentences: Sequence[Sentence], *, training: bool = False) -> list[Tokens]:
-        encoded = [self._encode(sentence, training) for sentence in sentences]
+        encoded = []
+        read = self.reader(sentences, training=training)
+        for sentence, strings in zip(sentences, read, strict=True):
+            if "_" in strings.tags and "_" not in self.tags:
+                raise _missing_tags(self._recipe, sentence)
+            encoded.append(self._ids(strings))
         unseen = sum(np.count_nonzero(tokens.tags == UNKNOWN) for tokens in encoded)
         if unseen > UNSEEN_TAG_SHARE * sum(map(len, sentences)):
             warnings.warn(
@@ -112,12 +123,6 @@ class Lexicon:
     def blank(self) -> Tokens:
         """A root without words, which shows a model what inputs to expect."""
         return self._ids(Strings((), (), (), ()))
-
-    def _encode(self, sentence: Sentence, training: bool) -> Tokens:
-        strings = self.reader(sentence, training=training)
-        if "_" in strings.tags and "_" not in self.tags:
-            raise _missing_tags(self._recipe, sentence)
-        return self._ids(strings)
 
     def _ids(self, strings: Strings) -> Tokens:
         reader, words = self.reader, self.words.encode(strings.words)
@@ -143,7 +148,7 @@ def collect_inputs(
     if reader.by_character and reader.reads_ngrams:
         old = extend(old, {"dictionary": count(itertools.chain(*map(reader.entries, sentences)))})
         reader = Reader(recipe, old)
-    read = [reader(sentence, training=True) for sentence in sentences]
+    read = list(reader(sentences, training=True))
     new = {
         "words": count(word for strings in read for word in strings.words),
         "tags": count(tag for strings in read for tag in strings.tags),
