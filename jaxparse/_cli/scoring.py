@@ -3,7 +3,6 @@
 import collections
 import json as json_format
 import math
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +11,7 @@ import tyro
 
 from jaxparse import evaluation, treebank
 from jaxparse._cli.arguments import Encoding, Gold, Json, NoPunct, one_standard_input
+from jaxparse.treebank._display.text import columns, printable
 
 _LENGTH_CLASSES = {"root": (0, 0), "1": (1, 1), "2": (2, 2), "3-6": (3, 6), "7+": (7, math.inf)}
 _COLUMNS = ("gold", "system", "precision", "recall", "F1")
@@ -126,7 +126,7 @@ def _calibration_summary(calibration: evaluation.Calibration) -> Iterator[str]:
 def _relation_table(scores: evaluation.AttachmentScores) -> Iterator[str]:
     commonest_first = sorted(scores.by_relation.items(), key=lambda item: -item[1].gold)
     rows = [
-        _row(_escape(name), counts.gold, counts.system, counts.precision, counts.recall)
+        _row(printable(name), counts.gold, counts.system, counts.precision, counts.recall)
         for name, counts in commonest_first
     ]
     return _table([["relation", *_COLUMNS], *rows])
@@ -159,18 +159,8 @@ def _row(name: str, gold: int, system: int, precision: float, recall: float) -> 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     """Names to the left, and numbers to the right."""
-    name_width, *widths = (max(map(_width, column)) for column in zip(*rows, strict=True))
+    name_width, *widths = (max(map(columns, column)) for column in zip(*rows, strict=True))
     for name, *numbers in rows:
         yield "  ".join(
-            [name + " " * (name_width - _width(name)), *map(str.rjust, numbers, widths)]
+            [name + " " * (name_width - columns(name)), *map(str.rjust, numbers, widths)]
         )
-
-
-def _width(text: str) -> int:
-    """The cells that a terminal gives to printable text."""
-    spacing = (each for each in text if not unicodedata.combining(each))
-    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in spacing)
-
-
-def _escape(text: str) -> str:
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
