@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from experiments._contrasts import Contrast
+
 TITLE = "A Top-down Model for Character-level Chinese Dependency Parsing"
 
 
@@ -37,23 +39,46 @@ VARIANTS = STUDY | {
     "chinese": Variant("chinese"),
 }
 
+_LEARNED = ("base", "grand", "sibling", "both")
+_FROZEN = tuple(f"{name}-frozen" for name in _LEARNED)
+CONTRASTS = (
+    Contrast("learned weights − frozen", _LEARNED, _FROZEN),
+    Contrast(
+        "higher orders − base, both weightings", _LEARNED[1:] + _FROZEN[1:], ("base", _FROZEN[0])
+    ),
+    *(Contrast(f"{name} − base", (name,), ("base",)) for name in VARIANTS if name != "base"),
+    Contrast("char-eisner − base, recall on lengths over 10", ("char-eisner",), ("base",), "long"),
+)
+
 # Settings over the recipes char-pointer and char-eisner, which have the paper's sizes.
+_CPU = (
+    "encoder.word_size=100",
+    "encoder.layers=2",
+    "encoder.lstm_size=200",
+    "encoder.pointer_size=200",
+    "encoder.mlp_size=200",
+    "encoder.label_size=48",
+    "encoder.dropout=0.25",
+    "training.batch_size=16",
+    "training.learning_rate=0.003",
+    "training.average=true",
+    "training.recency=8",
+    "training.epochs=24",
+    "training.dev_every=2",
+)
 PRESETS: dict[str, tuple[str, ...]] = {
     "paper": (),
-    "cpu": (
-        "encoder.word_size=100",
-        "encoder.layers=2",
-        "encoder.lstm_size=200",
-        "encoder.pointer_size=200",
-        "encoder.mlp_size=200",
-        "encoder.label_size=48",
-        "encoder.dropout=0.25",
-        "training.batch_size=16",
-        "training.learning_rate=0.003",
-        "training.average=true",
-        "training.recency=8",
-        "training.epochs=24",
-        "training.dev_every=2",
+    "cpu": _CPU,
+    "ablation": (
+        *_CPU,
+        "encoder.lstm_size=128",
+        "encoder.pointer_size=128",
+        "encoder.mlp_size=128",
+        "encoder.label_size=32",
+        "encoder.dropout=0.2",
+        "training.epochs=20",
+        "training.dev_every=4",
+        "training.buckets=4",
     ),
     "sample": (
         "encoder.word_size=48",

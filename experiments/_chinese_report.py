@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from experiments import _charts
-from experiments._chinese_paper import PRESETS, TABLE_2, TITLE, VARIANTS
+from experiments._chinese_paper import CONTRASTS, PRESETS, TABLE_2, TITLE, VARIANTS
+from experiments._contrasts import METHOD, estimate
 from experiments._files import write_atomically
 from experiments._formats import csv_table, escape_markdown, markdown_table, printable, text_table
 from experiments._records import Record, flatten
@@ -61,6 +62,7 @@ def write_report(records: Sequence[Record], folder: Path) -> Path:
             telling = set(names) if title.startswith("Table") else set(names) - {"base"}
             if any(name in telling for name, _ in study.runs):
                 blocks += [f"### {title}", markdown_table(_table(study, names))]
+        blocks += _differences(study)
         for stem, chart in _figure_3(study).items():
             image = folder / f"chinese{number}-figure3-{stem}.png"
             write_atomically(image, _charts.as_png(_charts.draw(chart, Variants(chart.systems))))
@@ -120,6 +122,19 @@ def _table(study: _Study, names: Sequence[str]) -> list[list[str]]:
             cells[column] += f" ({published:.2f})"
         lines.append([_label(name, changes), *cells, _gammas(record)])
     return lines
+
+
+def _differences(study: _Study) -> list[str]:
+    runs = {name: record for (name, changes), record in study.runs.items() if not changes}
+    published = {
+        name: variant.published[2] for name, variant in TABLE_2.items() if variant.published
+    }
+    lines = [["UAS", "difference", "paper's DEP"]]
+    for contrast in CONTRASTS:
+        if contrast.is_known(runs):
+            theirs = "–" if (gain := contrast.of(published)) is None else f"{gain:+.2f}"
+            lines.append([contrast.title, str(estimate(contrast, [[runs]])), theirs])
+    return ["### Differences", METHOD, markdown_table(lines)] if len(lines) > 1 else []
 
 
 def _label(name: str, changes: str) -> str:

@@ -16,7 +16,7 @@ _LENGTH_BINS = ("root", *map(str, range(1, _LONG + 1)), f">{_LONG}")
 def accuracy_by_length(rows: Sequence[Row]) -> BarChart | None:
     """Figure 2, on the largest training sets at hand."""
     rows = [row for row in rows if all(record.test.by_length for record in row.records)]
-    by_scale = (_one_per_treebank(rows, scale) for scale in _paper.UAS)
+    by_scale = (_results.one_per_treebank(rows, scale) for scale in _paper.UAS)
     largest = next(filter(None, by_scale), None)
     if largest is None:
         return None
@@ -63,7 +63,7 @@ def relative_to_baseline(rows: Sequence[Row]) -> BarChart | None:
         "A diamond is the paper's mean over the same treebanks or, if it lacks any, over its own."
     )
     for scale in _paper.UAS:
-        chosen = _one_per_treebank([row for row in rows if _baselines([row])], scale)
+        chosen = _results.one_per_treebank([row for row in rows if _baselines([row])], scale)
         systems_by_source = defaultdict(list)
         for system in _results.systems_in(chosen):
             baseline = _baseline_for(system, chosen)
@@ -82,13 +82,6 @@ def relative_to_baseline(rows: Sequence[Row]) -> BarChart | None:
         return None
     y_label = f"UAS relative to {_paper.BASELINE}"
     return BarChart(bars, "training data", y_label, caption, published)
-
-
-def _one_per_treebank(rows: Sequence[Row], scale: _paper.Scale) -> list[Row]:
-    """Keep each treebank's fullest row, so that no mean mixes its versions, sizes or samplings."""
-    at_scale = [row for row in rows if row.scale == scale]
-    ranked = sorted(at_scale, key=lambda row: (len(row.cells), row.samples, row.sentences))
-    return sorted({row.data.treebank: row for row in ranked}.values(), key=lambda row: row.label)
 
 
 def _mean_uas_in_bin(cell: Cell, group: str) -> float | None:
@@ -120,9 +113,7 @@ def _gains(row: Row, system: System, baseline: System) -> list[float]:
 
 
 def _published_gain(name: str, rows: Sequence[Row], scale: _paper.Scale) -> float:
-    published = [_paper.uas(row.paper_name, row.size) for row in rows]
-    if not all(published):
-        published = [_paper.uas(*key) for key in _paper.UAS[scale]]
+    published = _results.published_beside(rows, scale)
     return fmean(uas[name] - uas[_paper.BASELINE] for uas in published)
 
 

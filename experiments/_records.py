@@ -13,6 +13,7 @@ from typing import Any, Literal
 import pydantic
 
 from experiments._files import write_atomically
+from experiments._sentence_counts import Arcs, SentenceCounts
 from jaxparse import JaxparseError, Recipe
 
 FORMAT_VERSION = 1
@@ -133,6 +134,7 @@ class Record(_Frozen):
     pretrained: dict[str, str | None] | None = None
     dev: Scores | None
     test: Scores
+    by_sentence: dict[Arcs, SentenceCounts] = {}
 
 
 def hash_files(recipe: Recipe) -> dict[str, str]:

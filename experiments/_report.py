@@ -1,10 +1,11 @@
 """The grid's report: a Markdown page, with each table and figure as a file beside it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from experiments import _charts, _figures, _paper, _results, _tables
+from experiments import _charts, _conclusions, _figures, _paper, _results, _tables
 from experiments._datasets import SAMPLE_TREEBANK
 from experiments._files import write_atomically
 from experiments._formats import csv_table, escape_markdown, markdown_table, printable, text_table
@@ -65,7 +66,7 @@ def write_report(records: Sequence[Record], folder: Path) -> Path:
         blocks += _write_table(scale, [row for row in rows if row.scale == scale], variants, folder)
     for figure in _FIGURES:
         blocks += _write_figure(figure, rows, variants, folder)
-    blocks += ["## Runs", _describe_runs(rows)]
+    blocks += [*_conclusions.describe(rows), "## Runs", _describe_runs(rows)]
     write_atomically(folder / "runs.csv", csv_table(_tables.runs_csv(rows)))
     write_atomically(folder / "report.md", "\n\n".join(blocks) + "\n")
     return folder / "report.md"
@@ -140,6 +141,7 @@ def _notes(rows: Sequence[Row]) -> Iterator[str]:
         )
     if any(len(cell) < row.samples for row in rows for cell in row.cells.values()):
         yield "A figure with n= is the mean of only that many of its row's samples."
+    yield from _cuts(rows)
     for name, row in {row.treebank: row for row in rows}.items():
         if row.data.invalid_skipped:
             yield f"Invalid training sentences skipped in {name}: {row.data.invalid_skipped:,}."
@@ -152,6 +154,19 @@ def _notes(rows: Sequence[Row]) -> Iterator[str]:
             f"Rows of {name} with no punctuation leave out "
             f"{test.punctuation_removed:,} of {total:,} test words."
         )
+
+
+def _cuts(rows: Sequence[Row]) -> Iterator[str]:
+    where = defaultdict(list)
+    for row in rows:
+        for cuts in filter(None, dict.fromkeys(row.cuts.values())):
+            names = [
+                system.name for system in _results.systems_in([row]) if row.cuts[system] == cuts
+            ]
+            which = "" if len(names) == len(row.cells) else f" for {', '.join(names)}"
+            where[cuts].append(row.label + which)
+    for cuts, places in where.items():
+        yield f"Run with {' '.join(cuts)}: {'; '.join(places)}."
 
 
 def _omits_punctuation(row: Row) -> bool:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ from jaxparse import JaxparseError, Recipe
 
 # These settings follow from how a treebank is annotated, so they belong to a row, not a column.
 _CONVENTIONS = ("tags=", "training.punctuation=")
+# These only save time, so they are stated in a note.
+_CUTS = ("training.patience=", "training.dev_every=")
 
 
 class System(NamedTuple):
@@ -39,6 +41,7 @@ class Row:
     sampling: Sampling | None
     conventions: tuple[str, ...]
     cells: dict[System, Cell]
+    cuts: dict[System, tuple[str, ...]] = dataclasses.field(default_factory=dict)
 
     @property
     def label(self) -> str:
@@ -89,8 +92,36 @@ def arrange(records: Iterable[Record]) -> list[Row]:
         dataclasses.replace(row, treebank=f"{row.treebank} {row.data.digest[:8]}")
         if len(digests[row.treebank]) > 1
         else row
-        for row in (rows[key] for key in sorted(rows))
+        for row in (_set_cuts_aside(rows[key]) for key in sorted(rows))
     ]
+
+
+def _set_cuts_aside(row: Row) -> Row:
+    """A system that was only cut short keeps its column, unless the row has it in another form."""
+    uncut = {
+        system: System(system.name, tuple(c for c in system.changes if not c.startswith(_CUTS)))
+        for system in row.cells
+    }
+    forms = Counter(uncut.values())
+    shown = {system: plain if forms[plain] == 1 else system for system, plain in uncut.items()}
+    return dataclasses.replace(
+        row,
+        cells={shown[system]: cell for system, cell in row.cells.items()},
+        cuts={shown[s]: tuple(c for c in s.changes if c not in shown[s].changes) for s in shown},
+    )
+
+
+def one_per_treebank(rows: Sequence[Row], scale: _paper.Scale) -> list[Row]:
+    """Keep each treebank's fullest row, so that no mean mixes its versions, sizes or samplings."""
+    at_scale = [row for row in rows if row.scale == scale]
+    ranked = sorted(at_scale, key=lambda row: (len(row.records), row.sentences))
+    return sorted({row.data.treebank: row for row in ranked}.values(), key=lambda row: row.label)
+
+
+def published_beside(rows: Sequence[Row], scale: _paper.Scale) -> list[dict[str, float]]:
+    """The paper's UAS for each of these rows or, if it lacks any, for each of its own."""
+    published = [_paper.uas(row.paper_name, row.size) for row in rows]
+    return published if all(published) else [_paper.uas(*key) for key in _paper.UAS[scale]]
 
 
 def systems_in(rows: Iterable[Row]) -> list[System]:

@@ -25,6 +25,7 @@ from experiments._records import (
     read_records,
     write_record,
 )
+from experiments._sentence_counts import count_by_sentence
 from jaxparse import evaluation, treebank
 from jaxparse.treebank import Sentence, TreebankError
 
@@ -177,4 +178,7 @@ def _train_and_score(run: Run, out: Output, stem: str, evaluate: Evaluate) -> Re
         else None,
         dev=dev,
         test=test,
+        by_sentence=count_by_sentence(
+            data.test, predicted, punctuation=recipe.training.punctuation
+        ),
     )

@@ -115,7 +115,7 @@ def runs_csv(rows: Sequence[Row]) -> CsvLines:
             "sampling": row.sampling,
             "sample": record.configuration.sample,
             "recipe": system.name,
-            "settings": " ".join(row.conventions + system.changes),
+            "settings": " ".join(row.conventions + system.changes + row.cuts[system]),
             "sentences": record.training.sentences,
             "dev UAS": record.dev.uas if record.dev else None,
             "dev LAS": record.dev.las if record.dev else None,

@@ -30,7 +30,7 @@ class _Options(Options):
     """The folder for records, checkpoints, predictions and the report."""
     variants: Names = tuple(STUDY)
     """Any of the default ones, char-eisner-so and chinese."""
-    preset: Literal["paper", "cpu", "sample"] | None = None
+    preset: Literal["paper", "cpu", "ablation", "sample"] | None = None
     """The networks' sizes. By default cpu, and sample for the bundled sample."""
 
     @property

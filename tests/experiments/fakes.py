@@ -86,6 +86,7 @@ def make_record(
     settings=(),
     content="",
     by_length=None,
+    by_sentence=None,
 ):
     digest = hashlib.sha256(f"{treebank}{content}".encode()).hexdigest()
     split = {"sentences": sentences, "words": 10 * sentences, "sha256": digest}
@@ -114,4 +115,5 @@ def make_record(
             "words": 1000,
             "by_length": {n: {"words": w, "correct_heads": c} for n, (w, c) in lengths.items()},
         },
+        by_sentence=dict.fromkeys(("all", "short", "long"), by_sentence) if by_sentence else {},
     )

@@ -130,3 +130,34 @@ def test_a_figure_without_data_is_explained_and_its_old_files_go(report, tmp_pat
     assert (tmp_path / "figure3.png").exists()
     assert "--sizes 0.1 --samples 4" in report([make_record()])
     assert not list(tmp_path.glob("figure3.*"))
+
+
+def test_a_run_that_was_cut_short_keeps_its_column_and_gets_a_note(report, tmp_path):
+    cuts = ["training.dev_every=2", "training.patience=6"]
+    page = report([make_record(uas=81), make_record(uas=70, treebank="zh_gsd", settings=cuts)])
+    assert table(page, 3)["zh_gsd"]["lstm2-fo"].startswith("**70.00**")
+    assert "Run with training.dev_every=2 training.patience=6: zh_gsd." in page
+    assert [run["settings"] for run in read_csv(tmp_path / "runs.csv")] == ["", " ".join(cuts)]
+
+
+def test_a_run_that_was_cut_short_does_not_hide_the_whole_one(report):
+    page = report([make_record(uas=81), make_record(uas=70, settings=["training.patience=6"])])
+    row = table(page, 3)["sv_talbanken"]
+    assert (row["lstm2-fo"][:9], row[r"lstm2-fo \[1\]"][:5]) == ("**81.00**", "70.00")
+
+
+def test_differences_are_taken_on_the_samples_that_both_systems_have(report):
+    def run(recipe, correct, sample):
+        counts = {"words": [10, 10], "correct_heads": [correct, correct]}
+        return make_record(recipe, size=0.1, sample=sample, by_sentence=counts)
+
+    page = report([run("sparse-so", 8, 0), run("sparse-fo", 7, 0), run("sparse-so", 1, 1)])
+    _, _, line = page.split("## Differences")[1].split("\n\n")[2].splitlines()
+    assert [cell.strip() for cell in line.split("|")[1:-1]] == [
+        "sparse: second order − first",
+        "small",
+        "+10.00 [+10.00, +10.00]",
+        "+1.06",
+        "sv_talbanken (1/10)",
+    ]
+    assert "## Differences" not in report([make_record("sparse-so"), make_record("sparse-fo")])

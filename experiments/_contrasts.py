@@ -1,0 +1,81 @@
+"""Differences in test UAS between systems, with intervals from a paired bootstrap."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from experiments._records import Record
+from experiments._sentence_counts import Arcs
+
+RESAMPLES = 2000
+METHOD = (
+    f"In brackets is the 95% interval of a paired bootstrap with {RESAMPLES:,} resamples, each of "
+    "which draws the test sentences anew, and the training samples if there are several. It does "
+    "not cover the choice of the training seed."
+)
+
+# For each sample of one treebank's training set, the record of each system.
+Samples = Sequence[Mapping[str, Record]]
+
+
+class Contrast(NamedTuple):
+    """The mean score of some systems, less that of others."""
+
+    title: str
+    first: tuple[str, ...]
+    second: tuple[str, ...]
+    arcs: Arcs = "all"
+
+    @property
+    def weights(self) -> dict[str, float]:
+        sides = (self.first, 1), (self.second, -1)
+        return {name: sign / len(side) for side, sign in sides for name in side}
+
+    def of(self, scores: Mapping[str, float]) -> float | None:
+        if not self.weights.keys() <= scores.keys():
+            return None
+        return sum(weight * scores[name] for name, weight in self.weights.items())
+
+    def is_known(self, records: Mapping[str, Record]) -> bool:
+        return all(name in records and records[name].by_sentence for name in self.weights)
+
+
+class Estimate(NamedTuple):
+    difference: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.difference:+.2f} [{self.low:+.2f}, {self.high:+.2f}]"
+
+
+def estimate(contrast: Contrast, treebanks: Sequence[Samples]) -> Estimate:
+    """The contrast's mean over the treebanks, and within each over its samples."""
+    rng = np.random.default_rng(0)
+    means = np.mean([_resample(contrast, samples, rng) for samples in treebanks], axis=0)
+    return Estimate(float(means[0]), *np.percentile(means[1:], [2.5, 97.5]).tolist())
+
+
+def _resample(
+    contrast: Contrast, samples: Samples, rng: np.random.Generator
+) -> Float[np.ndarray, " 1+resamples"]:
+    """The contrast as it is, and then in each resample."""
+
+    def draw(count: int) -> Float[np.ndarray, "1+resamples count"]:
+        drawn = rng.multinomial(count, np.full(count, 1 / count), size=RESAMPLES)
+        return np.vstack([np.ones(count), drawn])
+
+    sentences = draw(len(samples[0][contrast.first[0]].by_sentence[contrast.arcs].words))
+
+    def scores(record: Record) -> Float[np.ndarray, " 1+resamples"]:
+        counts = record.by_sentence[contrast.arcs]
+        both_sides = np.add(counts.words, counts.system_words or counts.words)
+        return 200 * (sentences @ counts.correct_heads) / np.maximum(sentences @ both_sides, 1)
+
+    by_sample = [
+        sum(weight * scores(records[name]) for name, weight in contrast.weights.items())
+        for records in samples
+    ]
+    return (draw(len(samples)) * np.transpose(by_sample)).mean(axis=1)

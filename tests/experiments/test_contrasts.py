@@ -1,0 +1,87 @@
+import random
+
+import pytest
+
+from experiments._contrasts import Contrast, estimate
+from experiments._records import read_record, write_record
+from experiments._sentence_counts import count_by_sentence
+from jaxparse import JaxparseError
+from jaxparse.evaluation import compare, score
+from tests.evaluation.resegmenting import sentence
+from tests.experiments.fakes import make_record
+from tests.support import sample
+
+A_LESS_B = Contrast("a − b", ("a",), ("b",))
+
+
+def chain(forms):
+    return sentence(" ".join(forms))
+
+
+def damaged(gold, rate, seed):
+    """Some sentences become chains, and of those some lose a word boundary too."""
+    rng = random.Random(seed)
+    return [
+        chain([s.forms[0] + s.forms[1], *s.forms[2:]] if rng.random() < 0.5 else s.forms)
+        if rng.random() < rate
+        else s
+        for s in gold
+    ]
+
+
+def record_of(gold, predicted, punctuation=True):
+    counts = count_by_sentence(gold, predicted, punctuation=punctuation)
+    return make_record().model_copy(update={"by_sentence": counts})
+
+
+def uniform(correct):
+    return make_record(by_sentence={"words": [10] * 8, "correct_heads": [correct] * 8})
+
+
+def test_the_interval_is_that_of_the_bootstrap_on_the_parses_themselves():
+    gold = sample("train", longest=40)
+    first, second = damaged(gold, 0.2, seed=1), damaged(gold, 0.4, seed=2)
+    ours = estimate(A_LESS_B, [[{"a": record_of(gold, first), "b": record_of(gold, second)}]])
+    expected = compare(gold, first, second).uas
+    assert ours.difference == pytest.approx(expected.difference)
+    assert expected.high - expected.low > 10
+    assert (ours.low, ours.high) == pytest.approx((expected.low, expected.high), abs=0.8)
+
+
+def test_systems_that_err_alike_have_no_interval_however_the_sentences_vary():
+    gold = sample("train")
+    record = record_of(gold, damaged(gold, 0.5, seed=1))
+    assert estimate(A_LESS_B, [[{"a": record, "b": record}]]) == (0, 0, 0)
+
+
+def test_samples_are_resampled_and_treebanks_weigh_the_same():
+    sampled = [{"a": uniform(correct), "b": uniform(5)} for correct in (6, 8)]
+    assert estimate(A_LESS_B, [sampled]) == pytest.approx((20, 10, 30))
+    whole = [{"a": uniform(5), "b": uniform(9)}]
+    assert estimate(A_LESS_B, [sampled, whole]) == pytest.approx((-10, -15, -5))
+
+
+def test_short_and_long_dependencies_are_counted_apart():
+    forms = " ".join("abcdefghijklm")
+    gold = sentence(forms, heads=[0] + [1] * 12)
+    system = sentence(forms, heads=[0, 1, 2] + [1] * 9 + [2])
+    counts = count_by_sentence([gold], [system], punctuation=True)
+    found = {arcs: (*c.words, *c.correct_heads) for arcs, c in counts.items()}
+    assert found == {"all": (13, 11), "short": (2, 1), "long": (2, 1)}
+
+
+def test_a_sentence_of_punctuation_that_is_left_out_counts_for_nothing():
+    gold = [*sample("test"), sentence("* *", tags="PUNCT PUNCT")]
+    counts = count_by_sentence(gold, gold, punctuation=False)["all"]
+    assert (counts.words[-1], counts.system_words) == (0, None)
+    assert sum(counts.words) == score(gold, gold, punctuation=False).words
+
+
+def test_counts_survive_in_a_record_and_uneven_ones_are_damage(tmp_path):
+    gold, path = sample("test"), tmp_path / "run.json"
+    record = record_of(gold, damaged(gold, 0.5, seed=1))
+    write_record(record, path)
+    assert read_record(path) == record
+    path.write_text(path.read_text().replace('"correct_heads": "', '"correct_heads": "3 '))
+    with pytest.raises(JaxparseError, match="different numbers of sentences"):
+        read_record(path)
