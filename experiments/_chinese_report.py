@@ -9,6 +9,7 @@ from typing import Any
 from experiments import _charts
 from experiments._chinese_paper import CONTRASTS, PRESETS, TABLE_2, TITLE, VARIANTS
 from experiments._contrasts import METHOD, estimate
+from experiments._datasets import CHINESE_SAMPLE
 from experiments._files import write_atomically
 from experiments._formats import csv_table, escape_markdown, markdown_table, printable, text_table
 from experiments._records import Record, flatten
@@ -26,7 +27,7 @@ _KEY = (
     "punctuation; its figures on the Penn Chinese Treebank are in parentheses. SEG, POS, UAS and "
     "LAS are the official Words, UPOS, UAS and LAS."
 )
-_ARC_LENGTHS = {"root": 0, "1": 1, "2": 2, "3": 3, "4-5": 5, "6-9": 9, "10+": math.inf}
+_ARC_LENGTHS = {"root": 0, "1": 1, "2": 2, "3": 3, "4-5": 5, "6-10": 10, "11+": math.inf}
 _SENTENCE_LENGTHS = {"1-10": 10, "11-20": 20, "21-30": 30, "31-40": 40, "41+": math.inf}
 
 
@@ -41,7 +42,7 @@ class _Study:
     @property
     def notes(self) -> Iterator[str]:
         test = next(iter(self.runs.values()))
-        if test.configuration.data.treebank == "zh_sample":
+        if test.configuration.data.treebank == CHINESE_SAMPLE:
             yield (
                 "These are sample figures, from a tiny model-labelled sample. They show that the "
                 "experiment works, not which system is better."
@@ -91,21 +92,24 @@ def _arrange(records: Sequence[Record]) -> list[_Study]:
     studies: dict[tuple[str, str], _Study] = {}
     for record in records:
         data, recipe = record.configuration.data, flatten(record.configuration.current_recipe)
-        # The nearest of the known systems names the run, and whatever else differs is spelled out.
-        changes, name, preset = min(
-            (
-                (_changes(recipe, variant.recipe, [*variant.settings, *sizes]), name, preset)
-                for name, variant in VARIANTS.items()
-                for preset, sizes in ({"cpu": ()} if name == "chinese" else PRESETS).items()
-            ),
-            key=lambda found: (VARIANTS[found[1]].recipe != recipe["name"], len(found[0])),
-        )
+        name, preset, changes = _nearest_variant(recipe)
         # Only some of the variants have these keys, and must stay beside the others.
         own = [change for change in changes if change.startswith("decoder.")]
         title = ", ".join([data.treebank, f"{preset} sizes", *(c for c in changes if c not in own)])
         study = studies.setdefault((data.digest, title), _Study(title, {}))
         study.runs[name, " ".join(own)] = record
     return [studies[key] for key in sorted(studies, key=lambda key: key[1])]
+
+
+def _nearest_variant(recipe: Mapping[str, Any]) -> tuple[str, str, list[str]]:
+    """The variant and the preset that name a run, and the settings in which it differs."""
+    own = {name: variant for name, variant in VARIANTS.items() if variant.recipe == recipe["name"]}
+    candidates = [
+        (name, preset, _changes(recipe, variant.recipe, [*variant.settings, *sizes]))
+        for name, variant in (own or VARIANTS).items()
+        for preset, sizes in ({"cpu": ()} if name == "chinese" else PRESETS).items()
+    ]
+    return min(candidates, key=lambda candidate: len(candidate[-1]))
 
 
 def _changes(recipe: Mapping[str, Any], name: str, settings: Sequence[str]) -> list[str]:

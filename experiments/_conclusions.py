@@ -1,12 +1,14 @@
 """The differences that the study's conclusions rest on, by the size of the training data."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from experiments import _paper, _results
 from experiments._contrasts import METHOD, Contrast, Samples, estimate
 from experiments._formats import escape_markdown, markdown_table
-from experiments._results import Row
+from experiments._results import Row, System, Variants
 
 _LSTM1, _LSTM2, _SPARSE = ((f"{name}-fo", f"{name}-so") for name in ("lstm1", "lstm2", "sparse"))
 _LSTM_FO, _LSTM_SO = zip(_LSTM1, _LSTM2, strict=True)
@@ -35,40 +37,66 @@ CONTRASTS = (
 )
 
 
-def describe(rows: Sequence[Row]) -> list[str]:
+class _Pairing(NamedTuple):
+    """A contrast's systems in one row, and the samples that all of them ran on."""
+
+    row: Row
+    systems: tuple[System, ...]
+    samples: Samples
+
+    @property
+    def unshared(self) -> list[System]:
+        """Those with a setting that the others lack."""
+        shared = set.intersection(*(set(system.changes) for system in self.systems))
+        return [system for system in self.systems if set(system.changes) != shared]
+
+    @property
+    def rank(self) -> tuple[int, int, int]:
+        changes = sum(len(system.changes) for system in self.systems)
+        return len(self.unshared), -len(self.samples), changes
+
+    def describe(self, variants: Variants) -> str:
+        count = f" × {len(self.samples)}" if len(self.samples) > 1 else ""
+        changed = [variants.label(system) for system in self.systems if system.changes]
+        return self.row.label + count + (f" with {' and '.join(changed)}" if changed else "")
+
+
+def describe(rows: Sequence[Row], variants: Variants) -> list[str]:
     """Blocks of Markdown, or none if the records allow no comparison."""
     lines = [["UAS", "training data", "difference", "paper", "averaged over"]]
-    for contrast in CONTRASTS:
-        for scale in _paper.UAS:
-            comparable = [row for row in rows if _samples(row, contrast)]
-            if chosen := _results.one_per_treebank(comparable, scale):
-                samples = [_samples(row, contrast) for row in chosen]
-                sources = ", ".join(map(_source, chosen, samples))
-                published = _published(contrast, chosen, scale)
-                ours = str(estimate(contrast, samples))
-                lines.append([contrast.title, scale, ours, published, escape_markdown(sources)])
+    for contrast, scale in itertools.product(CONTRASTS, _paper.UAS):
+        if chosen := _best_pairings(contrast, [row for row in rows if row.scale == scale]):
+            ours = str(estimate(contrast, [pairing.samples for pairing in chosen]))
+            published = _published(contrast, [pairing.row for pairing in chosen], scale)
+            sources = ", ".join(pairing.describe(variants) for pairing in chosen)
+            lines.append([contrast.title, scale, ours, published, escape_markdown(sources)])
     if len(lines) == 1:
         return []
     key = (
         "An encoder stands for the mean of its first and second order. The paper's figure is its "
         "mean over the same treebanks or, if it lacks any, over its own."
     )
+    if uncounted := sum(not record.by_sentence for row in rows for record in row.records):
+        key += f" Records without counts by sentence, which take no part: {uncounted}."
     return ["## Differences", f"{key} {METHOD}", markdown_table(lines)]
 
 
-def _samples(row: Row, contrast: Contrast) -> Samples:
-    """Those that all the contrast's recipes ran on, each in its least changed variant."""
-    systems = sorted(row.cells, key=lambda system: len(system.changes), reverse=True)
-    cells = {system.name: row.cells[system] for system in systems}
-    by_sample = (
-        {name: cell[sample] for name, cell in cells.items() if sample in cell}
-        for sample in sorted({sample for cell in cells.values() for sample in cell})
-    )
-    return list(filter(contrast.is_known, by_sample))
+def _best_pairings(contrast: Contrast, rows: Sequence[Row]) -> list[_Pairing]:
+    """For each treebank: the systems whose settings are most alike, on the most samples."""
+    best: dict[str, _Pairing] = {}
+    pairings = (pairing for row in rows for pairing in _pairings(contrast, row))
+    for pairing in sorted(pairings, key=lambda pairing: pairing.rank):
+        best.setdefault(pairing.row.data.treebank, pairing)
+    return [best[treebank] for treebank in sorted(best)]
 
 
-def _source(row: Row, samples: Samples) -> str:
-    return f"{row.label} × {len(samples)}" if len(samples) > 1 else row.label
+def _pairings(contrast: Contrast, row: Row) -> Iterator[_Pairing]:
+    forms = ([s for s in sorted(row.cells) if s.name == name] for name in contrast.weights)
+    for systems in itertools.product(*forms):
+        shared = set.intersection(*(set(row.cells[system]) for system in systems))
+        by_sample = ({s.name: row.cells[s][sample] for s in systems} for sample in sorted(shared))
+        if samples := list(filter(contrast.is_known, by_sample)):
+            yield _Pairing(row, systems, samples)
 
 
 def _published(contrast: Contrast, rows: Sequence[Row], scale: _paper.Scale) -> str:

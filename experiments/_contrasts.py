@@ -10,10 +10,12 @@ from experiments._records import Record
 from experiments._sentence_counts import Arcs
 
 RESAMPLES = 2000
+# Fewer short or long dependencies than this say nothing.
+FEWEST_ARCS = 100
 METHOD = (
-    f"In brackets is the 95% interval of a paired bootstrap with {RESAMPLES:,} resamples, each of "
-    "which draws the test sentences anew, and the training samples if there are several. It does "
-    "not cover the choice of the training seed."
+    f"In brackets is the 95% interval of a paired bootstrap that draws the test sentences anew "
+    f"{RESAMPLES:,} times. With several training samples it includes their spread, by Student's t. "
+    "It holds for these treebanks and this training seed."
 )
 
 # For each sample of one treebank's training set, the record of each system.
@@ -39,7 +41,10 @@ class Contrast(NamedTuple):
         return sum(weight * scores[name] for name, weight in self.weights.items())
 
     def is_known(self, records: Mapping[str, Record]) -> bool:
-        return all(name in records and records[name].by_sentence for name in self.weights)
+        if not all(name in records and records[name].by_sentence for name in self.weights):
+            return False
+        arcs = sum(records[self.first[0]].by_sentence[self.arcs].words)
+        return self.arcs == "all" or arcs >= FEWEST_ARCS
 
 
 class Estimate(NamedTuple):
@@ -62,20 +67,23 @@ def _resample(
     contrast: Contrast, samples: Samples, rng: np.random.Generator
 ) -> Float[np.ndarray, " 1+resamples"]:
     """The contrast as it is, and then in each resample."""
-
-    def draw(count: int) -> Float[np.ndarray, "1+resamples count"]:
-        drawn = rng.multinomial(count, np.full(count, 1 / count), size=RESAMPLES)
-        return np.vstack([np.ones(count), drawn])
-
-    sentences = draw(len(samples[0][contrast.first[0]].by_sentence[contrast.arcs].words))
+    count = len(samples[0][contrast.first[0]].by_sentence[contrast.arcs].words)
+    drawn = rng.multinomial(count, np.full(count, 1 / count), size=RESAMPLES)
+    sentences = np.vstack([np.ones(count), drawn])
 
     def scores(record: Record) -> Float[np.ndarray, " 1+resamples"]:
         counts = record.by_sentence[contrast.arcs]
         both_sides = np.add(counts.words, counts.system_words or counts.words)
         return 200 * (sentences @ counts.correct_heads) / np.maximum(sentences @ both_sides, 1)
 
-    by_sample = [
-        sum(weight * scores(records[name]) for name, weight in contrast.weights.items())
-        for records in samples
-    ]
-    return (draw(len(samples)) * np.transpose(by_sample)).mean(axis=1)
+    by_sample = np.array(
+        [
+            sum(weight * scores(records[name]) for name, weight in contrast.weights.items())
+            for records in samples
+        ]
+    )
+    means = by_sample.mean(axis=0)
+    if len(samples) > 1:  # Drawing from as few as four samples would understate their spread.
+        error = by_sample[:, 0].std(ddof=1) / len(samples) ** 0.5
+        means[1:] += error * rng.standard_t(len(samples) - 1, RESAMPLES)
+    return means

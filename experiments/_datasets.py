@@ -10,7 +10,7 @@ from experiments._records import DataFingerprint, Sampling, SplitFingerprint
 from jaxparse import JaxparseError
 from jaxparse.treebank import Sentence, Treebank, TreebankError, find_treebanks, read
 
-SAMPLE_TREEBANK = "en_sample"
+ENGLISH_SAMPLE, CHINESE_SAMPLE = "en_sample", "zh_sample"
 
 # fmt: off
 _UNIVERSAL_TAGS = frozenset({

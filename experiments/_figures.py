@@ -8,8 +8,9 @@ from experiments import _paper, _results
 from experiments._charts import BarChart
 from experiments._records import Record
 from experiments._results import Cell, Row, System
+from experiments._sentence_counts import LONG
 
-_LONG = 10
+_LONG = LONG.start - 1
 _LENGTH_BINS = ("root", *map(str, range(1, _LONG + 1)), f">{_LONG}")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from experiments import _charts, _conclusions, _figures, _paper, _results, _tables
-from experiments._datasets import SAMPLE_TREEBANK
+from experiments._datasets import ENGLISH_SAMPLE
 from experiments._files import write_atomically
 from experiments._formats import csv_table, escape_markdown, markdown_table, printable, text_table
 from experiments._records import Record
@@ -66,7 +66,7 @@ def write_report(records: Sequence[Record], folder: Path) -> Path:
         blocks += _write_table(scale, [row for row in rows if row.scale == scale], variants, folder)
     for figure in _FIGURES:
         blocks += _write_figure(figure, rows, variants, folder)
-    blocks += [*_conclusions.describe(rows), "## Runs", _describe_runs(rows)]
+    blocks += [*_conclusions.describe(rows, variants), "## Runs", _describe_runs(rows)]
     write_atomically(folder / "runs.csv", csv_table(_tables.runs_csv(rows)))
     write_atomically(folder / "report.md", "\n\n".join(blocks) + "\n")
     return folder / "report.md"
@@ -128,7 +128,7 @@ def _write_figure(
 def _notes(rows: Sequence[Row]) -> Iterator[str]:
     """Say what a reader must know before comparing the figures."""
     for data in {row.data.digest: row.data for row in rows}.values():
-        if data.treebank == SAMPLE_TREEBANK:
+        if data.treebank == ENGLISH_SAMPLE:
             yield (
                 f"The figures for {data.treebank} are sample figures, from a tiny model-labelled "
                 f"sample ({data.train.sentences} training and {data.test.sentences} test "
@@ -145,8 +145,8 @@ def _notes(rows: Sequence[Row]) -> Iterator[str]:
     for name, row in {row.treebank: row for row in rows}.items():
         if row.data.invalid_skipped:
             yield f"Invalid training sentences skipped in {name}: {row.data.invalid_skipped:,}."
-        if row.data.dev is None:
-            yield f"With no dev set, the runs on {name} kept their last epoch."
+        if any(not r.training.model_dump().get("held_out") for r in row.records if not r.dev):
+            yield f"With no dev set, the runs on {name} that held none out kept their last epoch."
     removed = {row.treebank: row.records[0].test for row in rows if _omits_punctuation(row)}
     for name, test in removed.items():
         total = test.words + test.punctuation_removed

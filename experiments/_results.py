@@ -12,7 +12,7 @@ from jaxparse import JaxparseError, Recipe
 
 # These settings follow from how a treebank is annotated, so they belong to a row, not a column.
 _CONVENTIONS = ("tags=", "training.punctuation=")
-# These only save time, so they are stated in a note.
+# These shorten costly runs. They are stated in a note, so that a system stays in one column.
 _CUTS = ("training.patience=", "training.dev_every=")
 
 
@@ -98,17 +98,16 @@ def arrange(records: Iterable[Record]) -> list[Row]:
 
 def _set_cuts_aside(row: Row) -> Row:
     """A system that was only cut short keeps its column, unless the row has it in another form."""
-    uncut = {
-        system: System(system.name, tuple(c for c in system.changes if not c.startswith(_CUTS)))
-        for system in row.cells
-    }
-    forms = Counter(uncut.values())
-    shown = {system: plain if forms[plain] == 1 else system for system, plain in uncut.items()}
-    return dataclasses.replace(
-        row,
-        cells={shown[system]: cell for system, cell in row.cells.items()},
-        cuts={shown[s]: tuple(c for c in s.changes if c not in shown[s].changes) for s in shown},
-    )
+
+    def uncut(system: System) -> System:
+        return System(system.name, tuple(c for c in system.changes if not c.startswith(_CUTS)))
+
+    forms, cells, cuts = Counter(map(uncut, row.cells)), {}, {}
+    for system, cell in row.cells.items():
+        shown = uncut(system) if forms[uncut(system)] == 1 else system
+        cells[shown] = cell
+        cuts[shown] = tuple(change for change in system.changes if change not in shown.changes)
+    return dataclasses.replace(row, cells=cells, cuts=cuts)
 
 
 def one_per_treebank(rows: Sequence[Row], scale: _paper.Scale) -> list[Row]:

@@ -10,7 +10,7 @@ from jaxparse.treebank import MAX_WORDS, Sentence, TreebankError
 
 # All dependencies, or those of a gold length of 1 or 2, or of more than 10.
 Arcs = Literal["all", "short", "long"]
-_SHORT, _LONG = range(1, 3), range(11, MAX_WORDS + 1)
+SHORT, LONG = range(1, 3), range(11, MAX_WORDS + 1)
 
 # Stored as one string, where a list would take a line for each number.
 Numbers = Annotated[
@@ -54,15 +54,16 @@ def count_by_sentence(
     others = None if system_words == words else system_words
     return {
         "all": SentenceCounts(words=words, correct_heads=correct, system_words=others),
-        "short": of_length(_SHORT),
-        "long": of_length(_LONG),
+        "short": of_length(SHORT),
+        "long": of_length(LONG),
     }
 
 
 def _score(
     gold: Sentence, predicted: Sentence, punctuation: bool
 ) -> evaluation.AttachmentScores | None:
+    is_untagged = {*gold.upos, *gold.xpos} == {"_"}
     try:
-        return evaluation.score([gold], [predicted], punctuation=punctuation)
+        return evaluation.score([gold], [predicted], punctuation=punctuation or is_untagged)
     except TreebankError:  # The whole split has been scored, so this is punctuation alone.
         return None

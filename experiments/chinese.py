@@ -12,7 +12,7 @@ import jaxparse
 from experiments._chinese_paper import PRESETS, STUDY, VARIANTS
 from experiments._chinese_report import summarize, write_report
 from experiments._command import Experiment, Folder, Names, Options
-from experiments._datasets import Dataset, sample_treebank
+from experiments._datasets import CHINESE_SAMPLE, Dataset, sample_treebank
 from experiments._plan import apply_settings
 from experiments._records import Configuration, Scores, hash_files
 from experiments._runner import Run, attachment_scores, say
@@ -64,7 +64,7 @@ def _plan(options: _Options) -> list[Run]:
 
 def _find_treebanks(options: _Options) -> list[Treebank]:
     if options.uses_sample:
-        return [sample_treebank("zh_sample")]
+        return [sample_treebank(CHINESE_SAMPLE)]
     if options.data is None:
         return list(map(download_treebank, options.treebanks))
     found = find_treebanks(options.data, options.treebanks)

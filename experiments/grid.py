@@ -12,7 +12,7 @@ import tyro
 
 from experiments import _paper, _plan
 from experiments._command import Experiment, Folder, Names, Options
-from experiments._datasets import Dataset, sample_treebank
+from experiments._datasets import ENGLISH_SAMPLE, Dataset, sample_treebank
 from experiments._records import Sampling
 from experiments._report import summarize, write_report
 from experiments._runner import Run, attachment_scores, say
@@ -78,7 +78,7 @@ def _find_treebanks(options: _Options) -> list[Treebank]:
         _, shards = options.share
         treebanks = _plan.download_paper_treebanks(options.release, all_or_none=shards > 1)
     else:
-        treebanks = [sample_treebank("en_sample")]
+        treebanks = [sample_treebank(ENGLISH_SAMPLE)]
     if options.preset and not options.treebanks:
         treebanks = _plan.keep_paper_treebanks(treebanks)
     return treebanks

@@ -44,14 +44,8 @@ def measure(settings: Settings) -> Report:
             seconds, usage = _train(recipe, size, model, folder)
             rows[recipe, size, "training"] = {"seconds": seconds, "peak_bytes": usage.peak_bytes}
             for search, changes in _SEARCHES[recipe].items():
-                flags = [
-                    "--format",
-                    "text",
-                    "-o",
-                    folder / "out",
-                    *["--set"] * len(changes),
-                    *changes,
-                ]
+                settings_flag = ["--set", *changes] if changes else []
+                flags = ["--format", "text", "-o", folder / "out", *settings_flag]
                 usage = run_command("parse", model, folder / "text", *flags, cache=folder / "cache")
                 rows[recipe, size, search] = {"peak_bytes": usage.peak_bytes}
                 parser = jaxparse.Parser.load(model, settings=changes)

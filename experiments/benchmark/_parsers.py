@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import jaxparse
-from experiments._datasets import Dataset, load_dataset, sample_treebank
+from experiments._datasets import ENGLISH_SAMPLE, Dataset, load_dataset, sample_treebank
 from experiments._formats import escape_markdown
 from experiments.benchmark._peer_parsers import SUPAR, UDPIPE, FileToFile, installed_peers
 from experiments.benchmark._process import run_command
@@ -88,7 +88,7 @@ def measure_command(settings: Settings) -> Report:
 
 def _load(settings: Settings) -> Dataset:
     if settings.data is None:
-        return load_dataset(sample_treebank("en_sample"))
+        return load_dataset(sample_treebank(ENGLISH_SAMPLE))
     return load_dataset(find_treebanks(settings.data)[0])
 
 

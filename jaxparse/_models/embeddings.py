@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxparse._models.interface import PADDING, UNKNOWN, Bag, Column, Sizes, Tokens
+from jaxparse._models.interface import CONSTANTS, PADDING, UNKNOWN, Bag, Column, Sizes, Tokens
 from jaxparse._models.noise import Noise
 from jaxparse._recipes import LstmConfig, Recipe
 
@@ -65,7 +65,7 @@ class FrozenVectors(nn.Module):
     @nn.compact
     def __call__(self, ids: Column) -> Embedded:
         shape = (self.rows, self.config.vector_size)
-        table = self.variable("constants", "table", jnp.zeros, shape, jnp.float16).value
+        table = self.variable(CONSTANTS, "table", jnp.zeros, shape, jnp.float16).value
         return nn.Dense(self.config.word_size)(table[ids].astype(jnp.float32))
 
 
@@ -78,8 +78,8 @@ class LayerMix(nn.Module):
     @nn.compact
     def __call__(self, layers: Float[Array, "batch N groups hidden"], noise: Noise) -> Embedded:
         # A few units of these models are a hundred times the rest, and would drown them.
-        mean = self.variable("constants", "mean", jnp.zeros, layers.shape[2:]).value
-        deviation = self.variable("constants", "deviation", jnp.ones, layers.shape[2:]).value
+        mean = self.variable(CONSTANTS, "mean", jnp.zeros, layers.shape[2:]).value
+        deviation = self.variable(CONSTANTS, "deviation", jnp.ones, layers.shape[2:]).value
         weights = jax.nn.softmax(self.param("weights", nn.initializers.zeros, layers.shape[2:3]))
         scaled = (layers - mean[None, None]) * (weights[:, None] / deviation)[None, None]
         mixed = scaled.sum(axis=2)

@@ -11,6 +11,9 @@ from jaxtyping import Array, Bool, Float, Int, Shaped
 # Ids that every input vocabulary reserves.
 PADDING, UNKNOWN, ROOT = RESERVED = range(3)
 
+# Three keys of the weights, which where present are not trained like the rest.
+CONSTANTS, TRANSFORMER, SPARSE = "constants", "transformer", "sparse"
+
 # The words that make up a part, in the order of its table's axes.
 ROLES = {
     "arcs": ("head", "dependent"),

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxparse._models.embeddings import embed
-from jaxparse._models.interface import PADDING, RESERVED, ROLES, Analysis, Sizes, Tokens
+from jaxparse._models.interface import PADDING, RESERVED, ROLES, SPARSE, Analysis, Sizes, Tokens
 from jaxparse._models.lstm import LSTM, BiLSTM
 from jaxparse._models.noise import Noise
 from jaxparse._models.scorers import Dense, States, biaffine_scorer, hidden_layer, mlp_scorer
@@ -70,5 +70,5 @@ class NeuralModel(Network):
             predicted = len(RESERVED) + tags.argmax(axis=-1)
             tokens = tokens._replace(tags=jnp.where(tokens.is_word, predicted, tokens.tags))
             sizes = sizes._replace(tags=len(RESERVED) + sizes.tagger_classes)
-        sparse = SparseModel(SparseConfig(hash_bits=config.sparse_bits), sizes, name="sparse")
+        sparse = SparseModel(SparseConfig(hash_bits=config.sparse_bits), sizes, name=SPARSE)
         return Analysis(scorer, tags, sparse(tokens, noise).scorer)

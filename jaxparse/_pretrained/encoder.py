@@ -112,10 +112,6 @@ class Encoder:
         self, subwords: Sequence[Subwords], *, groups: int, dtype: DTypeLike = jnp.float32
     ) -> list[np.ndarray]:
         """What a `TokenEncoder` gives each sentence, as read-only float16 [N, groups, hidden]."""
-        if not 1 <= groups <= self.config.layers:
-            raise JaxparseError(
-                f"the encoder's {self.config.layers} layers cannot form {groups} groups"
-            )
         return self._extractor(subwords, groups, jnp.dtype(dtype))
 
 

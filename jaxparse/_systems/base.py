@@ -9,14 +9,14 @@ import jax
 from jaxtyping import PRNGKeyArray
 
 from jaxparse._batching import stack
-from jaxparse._models.interface import Sizes, Tokens
+from jaxparse._models.interface import CONSTANTS, TRANSFORMER, Sizes, Tokens
 from jaxparse._models.noise import Noise
 from jaxparse._recipes import LstmConfig, Recipe
 from jaxparse._systems import characters, segmentation
 from jaxparse._systems.contextual import Contextual
 from jaxparse._systems.lexicon import Lexicon
 from jaxparse._systems.outputs import Outputs
-from jaxparse._systems.protocol import CONSTANTS, TRANSFORMER, Params
+from jaxparse._systems.protocol import Params
 from jaxparse._systems.vocabulary import Vocabularies
 from jaxparse.treebank import Sentence
 

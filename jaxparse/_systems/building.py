@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from jaxparse._models.interface import CONSTANTS
 from jaxparse._recipes import LstmConfig, PointerConfig, Recipe
 from jaxparse._systems.character_graph import CharacterGraphSystem
 from jaxparse._systems.contextual import Contextual
 from jaxparse._systems.graph import GraphSystem
 from jaxparse._systems.lexicon import Reader, collect_inputs
 from jaxparse._systems.outputs import collect_outputs
-from jaxparse._systems.protocol import CONSTANTS, Params, System
+from jaxparse._systems.protocol import Params, System
 from jaxparse._systems.stack_pointer import StackPointerSystem
 from jaxparse._systems.vectors import read_vectors
 from jaxparse._systems.vocabulary import Vocabularies, extend

@@ -8,11 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt32
 
+from jaxparse._models.interface import CONSTANTS, TRANSFORMER
 from jaxparse._models.noise import Noise
 from jaxparse._models.transformer import Subwords, TokenEncoder
 from jaxparse._pretrained import Encoder
 from jaxparse._recipes import LstmConfig, Recipe
-from jaxparse._systems.protocol import CONSTANTS, TRANSFORMER, Params
+from jaxparse._systems.protocol import Params
 from jaxparse.treebank import MAX_WORDS
 
 Texts = Sequence[Sequence[str]]

@@ -63,9 +63,8 @@ def head_selection(search: Search, scorer: PartScorer, gold: Gold, lengths: Leng
     """The cross-entropy of each word's head, whether or not the choices make a tree."""
     batch, size = gold.heads.shape
     position = jnp.arange(size)
-    is_candidate = (position[None, :] <= lengths[:, None])[:, None, :] & ~jnp.eye(size, dtype=bool)[
-        None
-    ]
+    in_sentence = position[None, None, :] <= lengths[:, None, None]
+    is_candidate = in_sentence & ~jnp.eye(size, dtype=bool)[None]
     scores = jnp.where(is_candidate, search.arcs(scorer, batch, size).mT, -1e30)
     return class_loss(cross_entropy, scores, gold.heads, lengths)
 

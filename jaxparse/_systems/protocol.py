@@ -10,9 +10,7 @@ from jaxparse._recipes import Recipe
 from jaxparse._systems.vocabulary import Vocabularies
 from jaxparse.treebank import Sentence
 
-# A dict of weights. Three of its keys, where present, are not trained like the rest.
 Params = dict[str, Any]
-CONSTANTS, TRANSFORMER, SPARSE = "constants", "transformer", "sparse"
 
 # A pytree of one sentence's NumPy arrays, with its `Tokens` as the field `tokens`. Each array's
 # first axis is the root and then each token, or is shorter.

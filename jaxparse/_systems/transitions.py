@@ -23,7 +23,7 @@ from jaxparse._systems.characters import CONTINUES, STARTS
 
 # Types. OUT with the tag t is OUT + t.
 PAD, IN, OUT = range(3)
-FREE = -1
+HEADLESS = -1
 
 
 class Steps(NamedTuple):
@@ -81,11 +81,11 @@ class Configuration(NamedTuple):
     @classmethod
     def start(cls, is_character: Bool[Array, " N"]) -> Self:
         zeros = jnp.zeros(len(is_character), jnp.int32)
-        return cls(zeros[0], jnp.where(is_character, FREE, zeros), zeros, zeros)
+        return cls(zeros[0], jnp.where(is_character, HEADLESS, zeros), zeros, zeros)
 
     def legal_actions(self, boundaries: Int[Array, " N"]) -> Actions:
         """Whatever was chosen so far, one action is legal, and the tree can be finished."""
-        top, child, is_free = self.top, self.latest[self.top], self.heads == FREE
+        top, child, is_free = self.top, self.latest[self.top], self.heads == HEADLESS
         is_word = self.types[top] >= OUT
         is_growing = is_word & ((child == 0) | (self.types[child] == IN))
         start = jnp.where(child == 0, top, child)

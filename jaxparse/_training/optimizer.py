@@ -4,8 +4,9 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, ArrayLike, Int
 
+from jaxparse._models.interface import SPARSE, TRANSFORMER
 from jaxparse._recipes import Recipe
-from jaxparse._systems.protocol import SPARSE, TRANSFORMER, Params
+from jaxparse._systems.protocol import Params
 
 # As in the study's sparse recipes, for a sparse model that is added to a neural one.
 SPARSE_RATE = 0.02

@@ -12,8 +12,9 @@ from flax import traverse_util
 from jaxtyping import Array, Float, Int, UInt32
 
 from jaxparse._devices import Devices, fetch
+from jaxparse._models.interface import CONSTANTS
 from jaxparse._models.noise import Noise
-from jaxparse._systems.protocol import CONSTANTS, Batch, Params, System
+from jaxparse._systems.protocol import Batch, Params, System
 from jaxparse._training.optimizer import optimizer
 
 

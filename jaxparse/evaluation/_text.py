@@ -115,11 +115,7 @@ def word_queues(
 
 def _tokens(sentence: Sentence) -> Iterator[tuple[str, range, bool]]:
     """Each token's form, the positions of its words, and whether it is a multiword token."""
-    multiword = {}
-    for words_before, line in sentence._other_nodes:
-        node_id, form, _ = line.split("\t", 2)
-        if "-" in node_id:
-            multiword[words_before] = form, int(node_id.partition("-")[2])
+    multiword = {words.start: (form, words.stop) for words, form, _ in sentence._multiword_tokens()}
     position = 0
     while position < len(sentence):
         form, end = multiword.get(position, (sentence.forms[position], position + 1))

@@ -161,10 +161,8 @@ class Sentence:
     def text(self) -> str:
         """The tokens as running text, spaced as in the `text` comment, or else by `SpaceAfter`."""
         tokens = list(zip(self.forms, self._misc, strict=True))
-        for words_before, line in reversed(self._other_nodes):
-            node, form, *_, misc = line.split("\t")
-            if "-" in node:
-                tokens[words_before : int(node.partition("-")[2])] = [(form, misc)]
+        for words, form, misc in reversed(self._multiword_tokens()):
+            tokens[words.start : words.stop] = [(form, misc)]
         forms, misc_cells = zip(*tokens, strict=True)
         return "".join(map(operator.add, forms, self._gaps(forms, misc_cells)))
 
@@ -205,17 +203,26 @@ class Sentence:
 
     def to_tokenlist(self) -> conllu.TokenList:
         """A new `conllu.TokenList`. That type keeps one comment per key and one value per `=`."""
-        metadata = conllu.Metadata()
-        for comment in self._comments:
-            key, _, value = comment[1:].partition("=")
-            metadata[key.strip()] = value.strip() or None
         # Cell by cell, because conllu.parse would split a form that holds two spaces.
         rows = [node.split("\t") for node in self._node_lines()]
         tokens = [
             conllu.Token({name: _parse_cell(cells, column) for column, name in enumerate(FIELDS)})
             for cells in rows
         ]
-        return conllu.TokenList(tokens, metadata, default_fields=FIELDS)
+        return conllu.TokenList(tokens, conllu.Metadata(self._metadata()), default_fields=FIELDS)
+
+    def _metadata(self) -> dict[str, str | None]:
+        pairs = (comment[1:].partition("=") for comment in self._comments)
+        return {key.strip(): value.strip() or None for key, _, value in pairs}
+
+    def _multiword_tokens(self) -> list[tuple[range, str, str]]:
+        """The positions of each one's words, counted from 0, its form and its MISC."""
+        nodes = ((start, line.split("\t")) for start, line in self._other_nodes)
+        return [
+            (range(start, int(node.partition("-")[2])), form, misc)
+            for start, (node, form, *_, misc) in nodes
+            if "-" in node
+        ]
 
     def _node_lines(self) -> list[str]:
         heads = ["_" if head is None else str(head) for head in self.heads]

@@ -1,4 +1,5 @@
 import random
+import statistics
 
 import pytest
 
@@ -54,11 +55,19 @@ def test_systems_that_err_alike_have_no_interval_however_the_sentences_vary():
     assert estimate(A_LESS_B, [[{"a": record, "b": record}]]) == (0, 0, 0)
 
 
-def test_samples_are_resampled_and_treebanks_weigh_the_same():
-    sampled = [{"a": uniform(correct), "b": uniform(5)} for correct in (6, 8)]
-    assert estimate(A_LESS_B, [sampled]) == pytest.approx((20, 10, 30))
+def test_samples_give_students_interval_and_treebanks_weigh_the_same():
+    sampled = [{"a": uniform(correct), "b": uniform(5)} for correct in (6, 6, 8, 8)]
+    margin = 3.182 * statistics.stdev([10, 10, 30, 30]) / 4**0.5
+    assert estimate(A_LESS_B, [sampled]) == pytest.approx((20, 20 - margin, 20 + margin), abs=2)
     whole = [{"a": uniform(5), "b": uniform(9)}]
-    assert estimate(A_LESS_B, [sampled, whole]) == pytest.approx((-10, -15, -5))
+    expected = (-10, -10 - margin / 2, -10 + margin / 2)
+    assert estimate(A_LESS_B, [sampled, whole]) == pytest.approx(expected, abs=1)
+
+
+def test_a_class_of_few_dependencies_is_not_compared():
+    records = {"a": uniform(5), "b": uniform(9)}
+    assert A_LESS_B.is_known(records)
+    assert not A_LESS_B._replace(arcs="long").is_known(records)
 
 
 def test_short_and_long_dependencies_are_counted_apart():
@@ -70,8 +79,8 @@ def test_short_and_long_dependencies_are_counted_apart():
     assert found == {"all": (13, 11), "short": (2, 1), "long": (2, 1)}
 
 
-def test_a_sentence_of_punctuation_that_is_left_out_counts_for_nothing():
-    gold = [*sample("test"), sentence("* *", tags="PUNCT PUNCT")]
+def test_without_punctuation_the_counts_add_up_whatever_a_sentence_holds():
+    gold = [*sample("test"), sentence("a b", tags="_ _"), sentence("* *", tags="PUNCT PUNCT")]
     counts = count_by_sentence(gold, gold, punctuation=False)["all"]
     assert (counts.words[-1], counts.system_words) == (0, None)
     assert sum(counts.words) == score(gold, gold, punctuation=False).words

@@ -146,14 +146,19 @@ def test_a_run_that_was_cut_short_does_not_hide_the_whole_one(report):
     assert (row["lstm2-fo"][:9], row[r"lstm2-fo \[1\]"][:5]) == ("**81.00**", "70.00")
 
 
-def test_differences_are_taken_on_the_samples_that_both_systems_have(report):
-    def run(recipe, correct, sample):
-        counts = {"words": [10, 10], "correct_heads": [correct, correct]}
-        return make_record(recipe, size=0.1, sample=sample, by_sentence=counts)
+def counted(recipe, correct, **options):
+    counts = {"words": [10, 10], "correct_heads": [correct, correct]}
+    return make_record(recipe, size=0.1, by_sentence=counts, **options)
 
-    page = report([run("sparse-so", 8, 0), run("sparse-fo", 7, 0), run("sparse-so", 1, 1)])
+
+def only_difference(page):
     _, _, line = page.split("## Differences")[1].split("\n\n")[2].splitlines()
-    assert [cell.strip() for cell in line.split("|")[1:-1]] == [
+    return [cell.strip() for cell in line.split("|")[1:-1]]
+
+
+def test_differences_are_taken_on_the_samples_that_both_systems_have(report):
+    runs = [counted("sparse-so", 8), counted("sparse-fo", 7), counted("sparse-so", 1, sample=1)]
+    assert only_difference(report(runs)) == [
         "sparse: second order − first",
         "small",
         "+10.00 [+10.00, +10.00]",
@@ -161,3 +166,18 @@ def test_differences_are_taken_on_the_samples_that_both_systems_have(report):
         "sv_talbanken (1/10)",
     ]
     assert "## Differences" not in report([make_record("sparse-so"), make_record("sparse-fo")])
+
+
+def test_differences_pair_like_settings_and_name_them(report):
+    brief = {"settings": ["training.epochs=1"]}
+    runs = [counted("sparse-fo", 9), counted("sparse-so", 6, **brief)]
+    assert only_difference(report(runs))[4].endswith(r"with sparse-so \[1\]")
+    runs.append(counted("sparse-fo", 5, **brief))
+    assert only_difference(report(runs))[2].startswith("+10.00")
+
+
+def test_differences_take_the_row_with_more_samples(report):
+    runs = [counted(name, 5, sample=k) for name in ("sparse-fo", "sparse-so") for k in (0, 1)]
+    others = ("sparse-fo", "sparse-so", "default", "biaffine-fo", "biaffine-so")
+    runs += [counted(name, 5, sampling="strided") for name in others]
+    assert only_difference(report(runs))[4] == "sv_talbanken (1/10) × 2"

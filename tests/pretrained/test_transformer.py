@@ -87,8 +87,6 @@ def test_groups_and_tokens_are_means_of_layers_and_pieces(narrow):
 def test_more_groups_than_layers_are_refused(narrow):
     with pytest.raises(ValueError, match="expected 1 to 4 groups of layers, got 5"):
         run(narrow, piecewise([7]), groups=5)
-    with pytest.raises(JaxparseError, match="4 layers cannot form 5 groups"):
-        narrow.features([], groups=5)
 
 
 def test_the_weights_are_the_parameters_of_the_module(narrow):

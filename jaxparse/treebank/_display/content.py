@@ -51,7 +51,6 @@ def words_of(sentence: Sentence) -> list[Word]:
 
 def caption_of(sentence: Sentence) -> str:
     """The id, rank and score, as far as the comments give them."""
-    pairs = (comment[1:].partition("=") for comment in sentence._comments)
-    values = {key.strip(): value.strip() for key, _, value in pairs}
+    values = sentence._metadata()
     parts = [template.format(values[key]) for key, template in _CAPTIONS.items() if values.get(key)]
     return printable(", ".join(parts))
