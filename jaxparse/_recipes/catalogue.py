@@ -27,6 +27,7 @@ _DEFAULT: dict[str, Any] = {
     "decoder": "mst",
     "loss": "heads",
     "encoder.layers": 3,
+    "encoder.lstm_size": 128,
     "encoder.tag_size": 100,
     "encoder.ngram_size": 100,
     "encoder.morphology": True,
@@ -57,6 +58,7 @@ _SMALL_DATA = _DEFAULT | {
     "decoder.parts": "siblings,grandparents",
     "decoder.exact_up_to": 32,
     "encoder.layers": 2,
+    "encoder.lstm_size": 200,
     "encoder.sparse_bits": 20,
     "training.epochs": 50,
     "training.hold_out": 0.0,
@@ -92,6 +94,7 @@ _CHARACTERS: dict[str, Any] = {
 _CHINESE = _DEFAULT | {
     "units": "characters",
     "decoder": "eisner",
+    "encoder.lstm_size": 200,
     "encoder.morphology": False,
     "encoder.embedding_dropout": 0.05,
     "training.batch_size": 16,
