@@ -1,5 +1,6 @@
 """A trained parser."""
 
+import numbers
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -66,9 +67,9 @@ class Parser:
         keep_annotated: bool = False,
     ) -> list[list[Sentence]]:
         """Each sentence's k best trees, or all that it has, with rank and score as comments."""
-        if not (isinstance(k, int) and 1 <= k <= MOST_TREES):
+        if not (isinstance(k, numbers.Integral) and 1 <= k <= MOST_TREES):
             raise JaxparseError(f"the number of trees must be from 1 to {MOST_TREES}, not {k!r}")
-        return self._run(sentences, Request(k, confidence, keep_annotated))
+        return self._run(sentences, Request(int(k), confidence, keep_annotated))
 
     def parse_text(self, text: str | Iterable[str], *, confidence: bool = False) -> list[Sentence]:
         """Split raw text into sentences and words, and parse it. Needs a character-level model.

@@ -4,8 +4,9 @@ import collections
 import contextlib
 import functools
 import os
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
 
 import jax
 
@@ -21,11 +22,24 @@ WIDTHS = (8, 16, 24, 32, 48, 64, 128, 256, 512, MAX_WORDS)
 TOKENS = 512
 CELLS = 2**20
 # A batch's operations are too small to keep several cores busy, so batches share them instead.
-THREADS = min(os.cpu_count() or 1, 4)
+MOST_THREADS = 4
 # So many batches are queued while the host writes out an earlier one.
 IN_FLIGHT = 16
 
 BEST_TREE = Request()
+
+
+class Bucket(NamedTuple):
+    """The examples that are padded to one width."""
+
+    members: list[int]
+    rows: int
+    width: int
+    # Whether one sentence alone is over the budget, so that no other batch may run beside it.
+    is_costly: bool
+
+    def batch(self, examples: Sequence[Example], members: Sequence[int]) -> Batch:
+        return stack([examples[index] for index in members], self.rows, self.width)
 
 
 class Predictor:
@@ -47,14 +61,22 @@ class Predictor:
         system, params = self.system, self.devices.replicate(params)
         examples = system.inputs(sentences, request) if examples is None else examples
         parses: list[list[Sentence]] = [[] for _ in sentences]
-
         with contextlib.closing(self._predict(params, examples, request)) as batches:
             for members, predictions in batches:
-                arrays, structure = jax.tree.flatten(predictions)
+                arrays, structure = jax.tree.flatten(predictions.result())
                 for row, index in enumerate(members):
                     prediction = jax.tree.unflatten(structure, [array[row] for array in arrays])
                     parses[index] = system.annotate(sentences[index], prediction, request)
         return parses
+
+    def buckets(self, examples: Sequence[Example], request: Request) -> list[Bucket]:
+        buckets, widths = [], WIDTHS + self.system.breaks
+        for width, members in fill_buckets(map(length, examples), widths).items():
+            cost = self.system.cost(width) * (request.top_k or 1)
+            affordable = max(1, min(TOKENS // width, CELLS // cost))
+            rows = 1 << (affordable.bit_length() - 1)  # A power of two suits vector units.
+            buckets.append(Bucket(members, rows * self.devices.count, width, cost > CELLS))
+        return buckets
 
     def _jit(self, request: Request) -> jax.stages.Wrapped:
         predict = functools.partial(self.system.predict, request=request)
@@ -63,44 +85,32 @@ class Predictor:
 
     def _predict(
         self, params: Params, examples: Sequence[Example], request: Request
-    ) -> Generator[tuple[list[int], Batch], None, None]:
+    ) -> Generator[tuple[list[int], Future[Batch]], None, None]:
         """Each batch's members and predictions. Threads compile and run several side by side."""
 
         def run(program: Future[jax.stages.Compiled], batch: Batch) -> Batch:
             return jax.device_get(program.result()(params, batch))
 
-        programs: dict[int, Future[jax.stages.Compiled]] = {}
+        buckets, step = self.buckets(examples, request), self.step(request)
         pending: collections.deque[tuple[list[int], Future[Batch]]] = collections.deque()
-        threads = ThreadPoolExecutor(THREADS)
+        threads = ThreadPoolExecutor(min(_cores(), MOST_THREADS))
         try:
-            for width, members, batch in self._batches(examples, request):
-                if width not in programs:
-                    # Traced here, because JAX's context managers hold for one thread only.
-                    lowered = self.step(request).lower(params, batch)
-                    programs[width] = threads.submit(lowered.compile)
-                pending.append((members, threads.submit(run, programs[width], batch)))
-                if len(pending) > IN_FLIGHT:
-                    members, predictions = pending.popleft()
-                    yield members, predictions.result()
-            for members, predictions in pending:
-                yield members, predictions.result()
+            # Traced in this thread, because JAX's context managers do not reach the others.
+            traced = (step.lower(params, b.batch(examples, b.members[:1])) for b in buckets)
+            programs = [threads.submit(lowered.compile) for lowered in traced]
+            for bucket, program in zip(buckets, programs, strict=True):
+                for start in range(0, len(bucket.members), bucket.rows):
+                    while len(pending) > (0 if bucket.is_costly else IN_FLIGHT):
+                        yield pending.popleft()
+                    members = bucket.members[start : start + bucket.rows]
+                    batch = bucket.batch(examples, members)
+                    pending.append((members, threads.submit(run, program, batch)))
+            yield from pending
         finally:
-            threads.shutdown(cancel_futures=True)
+            # Ctrl-C must not have to wait for a long batch.
+            threads.shutdown(wait=False, cancel_futures=True)
 
-    def _batches(
-        self, examples: Sequence[Example], request: Request
-    ) -> Iterator[tuple[int, list[int], Batch]]:
-        buckets = fill_buckets(map(length, examples), WIDTHS + self.system.breaks)
-        # All at once, so that a sentence that is too costly is refused before any work is done.
-        batch_sizes = {width: self._rows(width, request) for width in buckets}
-        for width, members in buckets.items():
-            rows = batch_sizes[width] * self.devices.count
-            for start in range(0, len(members), rows):
-                chunk = members[start : start + rows]
-                yield width, chunk, stack([examples[index] for index in chunk], rows, width)
 
-    def _rows(self, width: int, request: Request) -> int:
-        """The largest power of two within the budgets, since that suits vector units."""
-        cost = self.system.cost(width) * (request.top_k or 1)
-        affordable = max(1, min(TOKENS // width, CELLS // cost))
-        return 1 << (affordable.bit_length() - 1)
+def _cores() -> int:
+    usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+    return len(usable) or os.cpu_count() or 1

@@ -1,6 +1,8 @@
 import itertools
 import threading
+import time
 import unicodedata
+from types import SimpleNamespace
 
 import conllu
 import jax
@@ -8,7 +10,7 @@ import pytest
 
 import jaxparse
 from jaxparse import JaxparseError
-from jaxparse._prediction import BEST_TREE, Predictor
+from jaxparse._prediction import BEST_TREE, MOST_THREADS, Predictor
 from jaxparse._systems import new_system
 from jaxparse.evaluation import score
 from jaxparse.treebank import MAX_WORDS, Sentence, TreebankError, check_tree
@@ -95,11 +97,11 @@ def test_no_sentences_give_none(trained):
 def test_pruning_follows_a_sentences_own_length():
     system, _ = new_system(tiny("sparse-so", "decoder.exact_up_to=10"), sample("train"))
     sentences = sample("train")
-    batches = Predictor(system)._batches(system.inputs(sentences, BEST_TREE), BEST_TREE)
+    buckets = Predictor(system).buckets(system.inputs(sentences, BEST_TREE), BEST_TREE)
     pruned = {
-        len(sentences[index]): system.search.is_pruned(batch.tokens.words.shape[1] - 1)
-        for _, members, batch in batches
-        for index in members
+        len(sentences[index]): system.search.is_pruned(bucket.width)
+        for bucket in buckets
+        for index in bucket.members
     }
     assert pruned == {len(s): len(s) > 10 for s in sentences}
 
@@ -114,12 +116,45 @@ def test_many_batches_come_back_in_order_and_compile_nothing_more(trained, caplo
         assert caplog.records
 
 
-def test_an_error_among_many_batches_leaves_no_thread_behind(trained):
-    two_roots = tagged(["a", "b"], heads=[None, None], labels=["root", "root"])
-    before = threading.active_count()
-    with pytest.raises(JaxparseError, match="allows no tree"):
-        trained.parser.parse([two_roots] * 2000, keep_annotated=True)
-    assert threading.active_count() <= before
+def watched(parser, run):
+    """The parser, with `run` in place of its compiled programs."""
+    predictor = Predictor(parser._predictor.system)
+    lowered = SimpleNamespace(compile=lambda: run)
+    predictor.step = lambda request: SimpleNamespace(lower=lambda *_: lowered)
+    return jaxparse.Parser(predictor, parser._params)
+
+
+def test_an_error_neither_waits_for_a_running_batch_nor_starts_the_rest(trained):
+    release, calls, finished = threading.Event(), itertools.count(), []
+
+    def run(params, batch):
+        if 1 in batch.tokens.lengths:
+            raise MemoryError
+        next(calls)
+        finished.append(release.wait(timeout=20))
+
+    sentences = [tagged(["a"]), *[tagged(["a", "b"])] * 2000]
+    with pytest.raises(MemoryError):
+        watched(trained.parser, run).parse(sentences)
+    assert not finished
+    release.set()
+    assert next(calls) <= MOST_THREADS
+
+
+def test_batches_over_the_budget_run_one_at_a_time(trained, monkeypatch):
+    monkeypatch.setattr("jaxparse._prediction.CELLS", 1)
+    monkeypatch.setattr("jaxparse._prediction._cores", lambda: 4)
+    monkeypatch.setattr(trained.parser._predictor.system, "annotate", lambda s, *_: [s])
+    running, were_alone = threading.Lock(), []
+
+    def run(params, batch):
+        were_alone.append(alone := running.acquire(blocking=False))
+        time.sleep(0.01)
+        if alone:
+            running.release()
+
+    watched(trained.parser, run).parse(sample("test")[:6])
+    assert were_alone == [True] * 6
 
 
 @pytest.mark.slow

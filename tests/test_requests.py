@@ -84,6 +84,13 @@ def test_an_annotation_that_allows_no_tree_is_named(parser, tmp_path):
         all_parses(parser, tagged(FORMS, TAGS, [2, 1, "_", "_"]))
 
 
+def test_a_subtype_of_the_root_label_marks_the_root(parser):
+    given = tagged(FORMS, TAGS, ["_"] * 4, ["_", "_", "root:x", "_"])
+    assert {(tree.heads[2], tree.labels[2]) for tree in all_parses(parser, given)} == {
+        (0, "root:x")
+    }
+
+
 def test_without_being_asked_nothing_given_is_kept_and_no_old_confidence_either(default):
     bare, full = Sentence.from_forms(FORMS), tagged(FORMS, TAGS, [0, 1, 2, 3], ["root", *"abc"])
     best = all_parses(default, bare)[0]

@@ -53,7 +53,7 @@ def run(arguments: Sequence[str]) -> int:
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
             raise
-        _say("error: out of memory; lower training.batch_size or decoder.exact_up_to")
+        _say("error: out of memory; lower decoder.exact_up_to, or training.batch_size for train")
         return 1
     except KeyboardInterrupt as interrupt:
         _say("interrupted")

@@ -17,6 +17,8 @@ from jaxparse.treebank import Sentence
 
 # Files are parsed in pieces of about so many characters, which bounds the memory.
 CHUNK = 200_000
+# A pretrained encoder's states take some kilobytes for each word or character.
+CHUNK_WITH_ENCODER = 40_000
 
 RunSettings = Annotated[
     Settings, tyro.conf.arg(help="Change the search, as in decoder.beam=1 or decoder.candidates=6.")
@@ -47,10 +49,8 @@ def parse(
         keep_annotated: Keep the heads, labels and tags that are filled in, and predict the rest.
     """
     sentences = treebank.read(input, encoding=encoding, format=format)
-    parser, options = (
-        _load(model, set),
-        {"confidence": confidence, "keep_annotated": keep_annotated},
-    )
+    parser = _load(model, set)
+    options = {"confidence": confidence, "keep_annotated": keep_annotated}
 
     def parse_chunk(chunk: list[Sentence]) -> Iterable[Sentence]:
         if top_k is None:
@@ -58,7 +58,7 @@ def parse(
         return itertools.chain.from_iterable(parser.parse_top_k(chunk, top_k, **options))
 
     parse_chunk([])  # Refuses what this model cannot do before any input is waited for.
-    treebank.write(_in_chunks(parse_chunk, sentences, CHUNK // (top_k or 1)), output)
+    treebank.write(_in_chunks(parse_chunk, sentences, _chunk_size(parser) // (top_k or 1)), output)
 
 
 def evaluate(
@@ -82,7 +82,8 @@ def evaluate(
     expected = list(treebank.read(gold, encoding=encoding, trees=True))
     parser = _load(model, set)
     inputs = (as_test_input(parser.recipe, sentence) for sentence in expected)
-    parsed = list(_in_chunks(functools.partial(parser.parse, confidence=confidence), inputs, CHUNK))
+    parse_chunk = functools.partial(parser.parse, confidence=confidence)
+    parsed = list(_in_chunks(parse_chunk, inputs, _chunk_size(parser)))
     print_scores(
         evaluation.score(expected, parsed, punctuation=not no_punct),
         as_json=json,
@@ -95,6 +96,10 @@ def evaluate(
 def _load(model: Path, settings: list[list[str]]) -> "jaxparse.Parser":
     jaxparse.enable_compilation_cache()
     return jaxparse.Parser.load(model, settings=itertools.chain.from_iterable(settings))
+
+
+def _chunk_size(parser: "jaxparse.Parser") -> int:
+    return CHUNK_WITH_ENCODER if parser.recipe.pretrained.name else CHUNK
 
 
 def _in_chunks(

@@ -64,6 +64,8 @@ def train(
         coordinator: To train on several hosts, the address of the first, or auto on a cluster.
         process: With an address, this host's number from 0, and how many there are.
     """
+    from jaxparse._training.entry import named_recipe  # which imports JAX
+
     one_standard_input(train, dev)
     is_first_host = join_hosts(coordinator, process)
     flags = {
@@ -73,7 +75,7 @@ def train(
         "pretrained.name": pretrained,
         "training.punctuation": False if no_punct else None,
     }
-    resolved = _base_recipe(recipe, init).override(
+    resolved = named_recipe(recipe, init).override(
         _read_settings(config) if config else {},
         itertools.chain.from_iterable(set),
         {key: value for key, value in flags.items() if value is not None},
@@ -99,15 +101,6 @@ def train(
     )
     if is_first_host:
         print(f"Saved epoch {best.epoch}{scores} in {out}")
-
-
-def _base_recipe(name: str | None, init: Path | None) -> "jaxparse.Recipe":
-    if init is None:
-        return jaxparse.Recipe.named("default" if name is None else name)
-    from jaxparse._checkpoint.manifest import read_manifest  # which imports JAX
-
-    trained = read_manifest(init).recipe
-    return trained if name in (None, trained.name) else jaxparse.Recipe.named(name)
 
 
 def _read_settings(path: Path) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from jaxparse._errors import JaxparseError
 from jaxparse._models.interface import CONSTANTS
 from jaxparse._recipes import LstmConfig, PointerConfig, Recipe
 from jaxparse._systems.character_graph import CharacterGraphSystem
@@ -26,6 +27,12 @@ def new_system(
     """
     vocabularies = collect_inputs(recipe, sentences, old or {})
     outputs = collect_outputs(recipe, sentences)
+    root_label = next(iter(outputs["root_labels"]), None)
+    if old and root_label in old["labels"]:  # It would lose its id, and shift those after it.
+        raise JaxparseError(
+            f"the new data's root label is {root_label!r}, which the model to start from gives to "
+            f"other words; relabel the roots as {next(iter(old['root_labels']), 'root')!r}"
+        )
     vocabularies = extend(vocabularies, outputs)
     if outputs["root_labels"]:  # The root label follows the new data, and has no id to keep.
         vocabularies = {**vocabularies, "root_labels": outputs["root_labels"]}

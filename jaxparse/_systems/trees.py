@@ -34,7 +34,7 @@ def known_heads(sentence: Sentence, root_label: str) -> Ids:
     check_tree(sentence, partial=True)
     known = []
     for word, (head, label) in enumerate(zip(sentence.heads, sentence.labels, strict=True), 1):
-        says_root = label is not None and label.lower() == root_label.lower()
+        says_root = label is not None and _relation(label) == _relation(root_label)
         if head is not None and label is not None and says_root != (head == 0):
             raise JaxparseError(
                 f"{sentence._word_location(word)}: the annotation allows no tree, because the "
@@ -43,6 +43,10 @@ def known_heads(sentence: Sentence, root_label: str) -> Ids:
         by_label = ABSENT if label is None else 0 if says_root else NOT_ROOT
         known.append(by_label if head is None else head)
     return with_root(known)
+
+
+def _relation(label: str) -> str:
+    return label.partition(":")[0].lower()
 
 
 def without_ratings(sentence: Sentence) -> Sentence:
@@ -69,7 +73,9 @@ def find_trees(
     else:
         heads, totals = search.decoder.top_k(scores, lengths, k=request.top_k)
     arcs = jnp.maximum(heads, 0)
-    labels = jax.vmap(lambda tree: scorer.label(tree).argmax(axis=-1), 1, 1)(arcs)
+    # Tree by tree, since a hundred at once would take gigabytes.
+    by_tree = jax.lax.map(lambda tree: scorer.label(tree).argmax(axis=-1), arcs.swapaxes(0, 1))
+    labels = by_tree.swapaxes(0, 1)
     confidences = None
     if request.confidence:
         confidences = jnp.take_along_axis(search.arc_marginals(scores, lengths), arcs, axis=1)

@@ -12,6 +12,7 @@ import numpy as np
 from jaxparse._errors import JaxparseError
 from jaxparse._parser import as_sentence
 from jaxparse._recipes import Recipe
+from jaxparse._systems.vocabulary import count
 from jaxparse.treebank import Sentence, check_tree
 from jaxparse.treebank._paragraphs import characters
 
@@ -48,6 +49,7 @@ def prepare_corpus(recipe: Recipe, train: Trees, dev: Trees | None) -> Corpus:
     if all(head is None for sentence in sentences for head in sentence.heads):
         raise JaxparseError(f"{sentences[0].location}: no training sentence has any HEAD")
 
+    sentences = _with_labelled_roots(sentences)
     held_out = set() if dev_sentences else _hold_out(sentences, recipe.training.hold_out)
     dev_sentences += [sentences[index] for index in sorted(held_out)]
     rest = [sentence for index, sentence in enumerate(sentences) if index not in held_out]
@@ -67,6 +69,19 @@ def _checked(given: Trees, *, partial: bool) -> list[Sentence]:
     for sentence in sentences:
         check_tree(sentence, partial=partial)
     return sentences
+
+
+def _with_labelled_roots(sentences: list[Sentence]) -> list[Sentence]:
+    """The treebank's root label says what a word's head is, even where HEAD is left open."""
+    arcs = (arc for s in sentences for arc in zip(s.heads, s.labels, strict=True))
+    root_label = next(iter(count(label for head, label in arcs if head == 0 and label)), "root")
+
+    def complete(sentence: Sentence) -> Sentence:
+        pairs = zip(sentence.heads, sentence.labels, strict=True)
+        heads = [0 if (head, label) == (None, root_label) else head for head, label in pairs]
+        return sentence.with_tree(heads, sentence.labels)
+
+    return [complete(sentence) if None in sentence.heads else sentence for sentence in sentences]
 
 
 def _hold_out(sentences: list[Sentence], share: float) -> set[int]:

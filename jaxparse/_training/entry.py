@@ -12,7 +12,7 @@ from flax import traverse_util
 
 from jaxparse._checkpoint.folder import RunFolder
 from jaxparse._checkpoint.loading import load, read_weights
-from jaxparse._checkpoint.manifest import Manifest, Run
+from jaxparse._checkpoint.manifest import Manifest, Run, read_manifest
 from jaxparse._devices import from_first_host, is_first_host, largest_of_hosts
 from jaxparse._errors import JaxparseError
 from jaxparse._parser import Parser
@@ -53,7 +53,7 @@ def train(
     After `jax.distributed.initialize`, every host must make the same call.
 
     Args:
-        recipe: A recipe, or the name of one.
+        recipe: A recipe, or the name of one. The name of `init`'s recipe stands for that recipe.
         train: Sentences with labelled trees, which may be partial.
         dev: Sentences that choose the epoch to keep. Without any, the recipe's
             `training.hold_out` takes some from `train`, or else the last epoch is kept.
@@ -63,7 +63,7 @@ def train(
         progress: Whether to report on standard error.
         on_epoch: Called after each epoch with its figures.
     """
-    recipe = Recipe.named(recipe) if isinstance(recipe, str) else recipe
+    recipe = named_recipe(recipe, init) if isinstance(recipe, str) else recipe
     corpus = prepare_corpus(recipe, train, dev)
     if init is not None and out is not None and Path(init).resolve() == Path(out).resolve():
         raise JaxparseError(f"{out} holds the model to start from; save the new one elsewhere")
@@ -88,6 +88,14 @@ def train(
         loop.finish(on_epoch)
     assert loop.best is not None  # A recipe has at least one epoch.
     return TrainingResult(Parser(predictor, loop.best), loop.run.summary)
+
+
+def named_recipe(name: str | None, init: PathLike | None) -> Recipe:
+    """The recipe of that name, or that of the model in `init` if it goes by the same."""
+    if init is None:
+        return Recipe.named("default" if name is None else name)
+    trained = read_manifest(Path(init)).recipe
+    return trained if name in (None, trained.name) else Recipe.named(name)
 
 
 def _starting_point(recipe: Recipe, corpus: Corpus, init: PathLike | None) -> tuple[System, Params]:

@@ -51,9 +51,9 @@ class Job:
             address = f"127.0.0.1:{free.getsockname()[1]}"
         return [self.start(out, "--coordinator", address, "--process", f"{i}/2") for i in range(2)]
 
-    def losses(self, out):
+    def losses(self, out, field="loss"):
         manifest = json.loads((self.folder / out / "model.json").read_text(encoding="utf-8"))
-        return [epoch["loss"] for epoch in manifest["run"]["summary"]["epochs"]]
+        return [epoch[field] for epoch in manifest["run"]["summary"]["epochs"]]
 
 
 def finish(*processes, status=0):
@@ -75,6 +75,7 @@ def test_several_devices_give_the_losses_of_one(tmp_path, name):
     [(_, log)] = finish(job.start("three", devices=3))
     assert "on 3 devices" in log
     np.testing.assert_allclose(job.losses("three"), job.losses("one"), rtol=1e-4)
+    np.testing.assert_allclose(job.losses("three", "dev_uas"), job.losses("one", "dev_uas"), atol=1)
 
 
 def test_two_hosts_give_the_losses_of_one_and_stop_together(tmp_path):

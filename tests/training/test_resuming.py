@@ -13,6 +13,7 @@ import pytest
 import jaxparse
 from jaxparse import JaxparseError, Parser
 from jaxparse._training import entry, loop
+from jaxparse._training.corpus import prepare_corpus
 from jaxparse._training.step import Trainer
 from jaxparse.evaluation import score
 from jaxparse.treebank import check_tree
@@ -204,6 +205,23 @@ def test_training_goes_on_from_a_model_with_new_words_labels_and_partial_trees(u
     assert (parsed.upos, parsed.heads, parsed.labels) == (new.upos, new.heads, new.labels)
     assert score(TRAIN[6:], parser.parse(TRAIN[6:])).uas > 40
     check_tree(parsed)
+
+
+def test_going_on_by_name_keeps_the_stored_settings(unbroken):
+    assert entry.named_recipe("default", unbroken[0]) == RECIPE
+    assert entry.named_recipe("lstm1-fo", unbroken[0]) == jaxparse.Recipe.named("lstm1-fo")
+
+
+def test_going_on_refuses_a_root_label_that_other_words_had(unbroken):
+    new = tagged(["She", "reads"], None, [2, 0], ["det", "nsubj"])
+    with pytest.raises(JaxparseError, match=r"root label is 'nsubj'.*relabel the roots as 'root'"):
+        train(None, RECIPE, [new] * 6, None, init=unbroken[0])
+
+
+def test_a_root_label_without_a_head_is_a_root_in_training():
+    whole = tagged(["a", "b"], None, [0, 1], ["Pred", "Obj"])
+    partial = tagged(["a", "b", "c"], None, ["_", "_", 2], ["Sb", "Pred", "Obj"])
+    assert prepare_corpus(RECIPE, [whole, partial], None).train[1].heads == (None, 0, 2)
 
 
 @pytest.mark.parametrize("setting", ["encoder.lstm_size=8", "inputs=tags", "encoder.tagger=false"])
