@@ -12,6 +12,7 @@ import pytest
 from jaxparse import JaxparseError, Parser
 from jaxparse._checkpoint import loading
 from jaxparse._checkpoint.manifest import read_manifest
+from jaxparse._pretrained.encoder import LIBRARIES
 from tests.support import chinese, sample, sample_path
 
 
@@ -97,13 +98,18 @@ def test_weights_that_training_replaces_during_a_load_are_followed(trained, fold
 
 
 @pytest.mark.parametrize(
-    "family", ["lstm", "sparse", "default", "small-data", "chinese", "pointer"]
+    "family", ["lstm", "sparse", "default", "small-data", "chinese", "pointer", "pretrained"]
 )
 def test_stored_format_1_checkpoints_give_their_stored_parses(family):
     """These were trained on the bundled samples. Every release must read them as they are."""
     stored = Path(__file__).with_name("checkpoints")
     expected = json.loads((stored / f"format-1-{family}.json").read_text(encoding="utf-8"))
-    parser = Parser.load(stored / f"format-1-{family}")
+    settings = {}
+    if family == "pretrained":  # It has word vectors too, and a tiny random encoder.
+        for library in LIBRARIES:
+            pytest.importorskip(library)
+        settings = {"pretrained": str(stored / "encoder")}
+    parser = Parser.load(stored / f"format-1-{family}", settings=settings)
     if parser.recipe.units == "characters":
         parsed = parser.parse_text(sentence.text for sentence in chinese("dev"))
     else:
