@@ -56,6 +56,12 @@ def test_train_then_parse_tokens(run, tmp_path):
     assert (again.out, "already finished" in again.err) == (result.out, True)
     assert "--force" in run(command, "--skip-invalid").err
 
+    write([tagged(["Zork", "glips"], None, [2, 0], ["zap", "root"])] * 9, tmp_path / "more")
+    assert run("train --train more --init model --out further").status == 0
+    further = jaxparse.Parser.load("further")
+    new, old = further.parse([["Zork", "glips"], sentences[0].forms])
+    assert (further.recipe, new.labels, old.heads) == (recipe, ("zap", "root"), sentences[0].heads)
+
 
 def test_parse_streams_from_standard_input_in_order(run, model, expected, monkeypatch):
     monkeypatch.setattr(_cli.parsing, "CHUNK", 300)

@@ -1,5 +1,6 @@
 """Every encoder with every decoder and loss, through the one training and prediction step."""
 
+import functools
 import itertools
 
 import jax
@@ -66,9 +67,9 @@ def build(description, *, dropout=True):
     return system, sentences, examples
 
 
-@pytest.mark.parametrize("description", quick_or_slow(COMBINATIONS, QUICK))
-def test_a_system_moves_every_parameter_and_learns_a_batch_by_heart(description):
-    system, sentences, examples = build(description, dropout=False)
+@functools.cache
+def learn_by_heart(description):
+    system, _, examples = build(description, dropout=False)
     trainer, batch = Trainer(system), stack(examples, rows=8, width=WIDTH)
     state, losses = trainer.start({}), []
     before = jax.tree.map(np.array, state.params)
@@ -77,11 +78,22 @@ def test_a_system_moves_every_parameter_and_learns_a_batch_by_heart(description)
         losses.append(float(state.loss))
         if step == 2:  # Biaffine kernels start at 0, and so pass on no gradient at first.
             moved = jax.tree.map(lambda a, b: bool((a != b).any()), before, state.params)
-            assert all(jax.tree.leaves(moved)), moved
+    return state.params, losses, moved
+
+
+def parse(system, params):
+    inputs = (as_test_input(system.recipe, s) for s in SENTENCES[system.recipe.units])
+    return Parser(Predictor(system), params).parse(inputs)
+
+
+@pytest.mark.parametrize("description", quick_or_slow(COMBINATIONS, QUICK))
+def test_a_system_moves_every_parameter_and_learns_a_batch_by_heart(description):
+    system, sentences, examples = build(description, dropout=False)
+    params, losses, moved = learn_by_heart(description)
+    assert all(jax.tree.leaves(moved)), moved
     assert 0 <= min(losses) + 1e-3 < losses[0] / 10
 
-    parser = Parser(Predictor(system), state.params)
-    parsed = parser.parse(as_test_input(system.recipe, sentence) for sentence in sentences)
+    parsed = parse(system, params)
     reachable = 5 if system.recipe.decoder.kind == "eisner" else len(sentences)
     for gold, found in zip(sentences[:reachable], parsed, strict=False):
         for column in ("forms", "upos", "heads", "labels"):
@@ -89,6 +101,19 @@ def test_a_system_moves_every_parameter_and_learns_a_batch_by_heart(description)
     if system.recipe.loss != "heads":
         for example, found in zip(examples, parsed, strict=True):
             assert found.heads == tuple(example.gold.target[1:])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("description", ["small-data", "char-eisner", COMBINATIONS[-2]])
+def test_new_words_tags_and_labels_leave_what_a_system_has_learned(description):
+    old, sentences, _ = build(description, dropout=False)
+    new = tagged(["寅卯", "辰"], ["AAA", "ZZZ"], [2, 0], ["aaa", "root"])
+    system, _ = new_system(old.recipe, [new], old.vocabularies)
+    assert system.sizes.labels == old.sizes.labels + 1
+    grown = Trainer(system).start(learn_by_heart(description)[0]).params
+    for gold, found in zip(sentences[:5], parse(system, grown), strict=False):
+        for column in ("forms", "upos", "heads", "labels"):
+            assert getattr(found, column) == getattr(gold, column)
 
 
 @pytest.mark.parametrize("scale", [0, 0.3])

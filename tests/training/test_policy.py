@@ -45,7 +45,7 @@ def test_either_score_can_choose_the_epoch_and_the_other_breaks_ties():
 
 def test_whole_trees_are_held_out_only_if_no_dev_set_is_given_and_there_are_enough():
     recipe, whole = Recipe.named("default"), list(sample("train", longest=24))
-    partial = [s.with_tree([None] * len(s), s.labels) for s in whole]
+    partial = [s.with_tree([0 if h == 0 else None for h in s.heads], s.labels) for s in whole]
     corpus = prepare_corpus(recipe, partial + whole, None)
     assert (corpus.held_out, corpus.partial, corpus.dev) == (15, 150, whole[::10])
     assert corpus.train == partial + [s for s in whole if s not in corpus.dev]
