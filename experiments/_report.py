@@ -179,7 +179,7 @@ def _describe_runs(rows: Sequence[Row]) -> str:
         environment = record.environment
         devices = ", ".join(dict.fromkeys(environment.get("devices", ())))
         jax_version = environment.get("libraries", {}).get("jax")
-        machine = f"{environment.get('cpu')}, {environment.get('cores')} cores"
+        machine = f"{environment.get('cpu')}, cores: {environment.get('cores')}"
         key = f"{machine}, JAX {jax_version} on {devices}"
         machines.setdefault(key, []).append(sum(record.seconds.values()))
     lines = [
