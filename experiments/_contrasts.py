@@ -4,14 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from experiments._records import Record
 from experiments._sentence_counts import Arcs
+from jaxparse.treebank import MAX_WORDS
 
 RESAMPLES = 2000
-# Fewer short or long dependencies than this say nothing.
+# A class of fewer dependencies than this says nothing.
 FEWEST_ARCS = 100
+ANY_LENGTH = range(MAX_WORDS + 1)
 METHOD = (
     f"In brackets is the 95% interval of a paired bootstrap that draws the test sentences anew "
     f"{RESAMPLES:,} times. With several training samples it includes their spread, by Student's t. "
@@ -29,6 +31,7 @@ class Contrast(NamedTuple):
     first: tuple[str, ...]
     second: tuple[str, ...]
     arcs: Arcs = "all"
+    sentence_lengths: range = ANY_LENGTH
 
     @property
     def weights(self) -> dict[str, float]:
@@ -43,8 +46,14 @@ class Contrast(NamedTuple):
     def is_known(self, records: Mapping[str, Record]) -> bool:
         if not all(name in records and records[name].by_sentence for name in self.weights):
             return False
-        arcs = sum(records[self.first[0]].by_sentence[self.arcs].words)
-        return self.arcs == "all" or arcs >= FEWEST_ARCS
+        if self.arcs == "all" and self.sentence_lengths == ANY_LENGTH:
+            return True
+        record = records[self.first[0]]
+        return bool(self.takes(record) @ record.by_sentence[self.arcs].words >= FEWEST_ARCS)
+
+    def takes(self, record: Record) -> Bool[np.ndarray, " sentences"]:
+        """Which of the test sentences count."""
+        return np.isin(record.by_sentence["all"].words, self.sentence_lengths)
 
 
 class Estimate(NamedTuple):
@@ -67,9 +76,10 @@ def _resample(
     contrast: Contrast, samples: Samples, rng: np.random.Generator
 ) -> Float[np.ndarray, " 1+resamples"]:
     """The contrast as it is, and then in each resample."""
-    count = len(samples[0][contrast.first[0]].by_sentence[contrast.arcs].words)
+    taken = contrast.takes(samples[0][contrast.first[0]])
+    count = len(taken)
     drawn = rng.multinomial(count, np.full(count, 1 / count), size=RESAMPLES)
-    sentences = np.vstack([np.ones(count), drawn])
+    sentences = np.vstack([np.ones(count), drawn]) * taken
 
     def scores(record: Record) -> Float[np.ndarray, " 1+resamples"]:
         counts = record.by_sentence[contrast.arcs]

@@ -70,6 +70,19 @@ def test_a_class_of_few_dependencies_is_not_compared():
     assert not A_LESS_B._replace(arcs="long").is_known(records)
 
 
+def test_a_range_of_sentence_lengths_is_scored_as_those_sentences_alone():
+    gold = sample("train")
+    parses = {"a": damaged(gold, 0.2, seed=1), "b": damaged(gold, 0.4, seed=2)}
+    records = {name: record_of(gold, parsed) for name, parsed in parses.items()}
+    contrast = A_LESS_B._replace(sentence_lengths=range(11))
+    short = [index for index, s in enumerate(gold) if len(s) <= 10]
+    a, b = (score([gold[i] for i in short], [p[i] for i in short]).uas for p in parses.values())
+    assert contrast.is_known(records)
+    assert estimate(contrast, [[records]]).difference == pytest.approx(a - b)
+    assert estimate(A_LESS_B, [[records]]).difference != pytest.approx(a - b)
+    assert not contrast._replace(sentence_lengths=range(2)).is_known(records)
+
+
 def test_short_and_long_dependencies_are_counted_apart():
     forms = " ".join("abcdefghijklm")
     gold = sentence(forms, heads=[0] + [1] * 12)

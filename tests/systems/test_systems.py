@@ -86,6 +86,10 @@ def parse(system, params):
     return Parser(Predictor(system), params).parse(inputs)
 
 
+def columns(sentences):
+    return [(s.forms, s.upos, s.heads, s.labels) for s in sentences]
+
+
 @pytest.mark.parametrize("description", quick_or_slow(COMBINATIONS, QUICK))
 def test_a_system_moves_every_parameter_and_learns_a_batch_by_heart(description):
     system, sentences, examples = build(description, dropout=False)
@@ -95,9 +99,7 @@ def test_a_system_moves_every_parameter_and_learns_a_batch_by_heart(description)
 
     parsed = parse(system, params)
     reachable = 5 if system.recipe.decoder.kind == "eisner" else len(sentences)
-    for gold, found in zip(sentences[:reachable], parsed, strict=False):
-        for column in ("forms", "upos", "heads", "labels"):
-            assert getattr(found, column) == getattr(gold, column)
+    assert columns(parsed[:reachable]) == columns(sentences[:reachable])
     if system.recipe.loss != "heads":
         for example, found in zip(examples, parsed, strict=True):
             assert found.heads == tuple(example.gold.target[1:])
@@ -111,9 +113,7 @@ def test_new_words_tags_and_labels_leave_what_a_system_has_learned(description):
     system, _ = new_system(old.recipe, [new], old.vocabularies)
     assert system.sizes.labels == old.sizes.labels + 1
     grown = Trainer(system).start(learn_by_heart(description)[0]).params
-    for gold, found in zip(sentences[:5], parse(system, grown), strict=False):
-        for column in ("forms", "upos", "heads", "labels"):
-            assert getattr(found, column) == getattr(gold, column)
+    assert columns(parse(system, grown)[:5]) == columns(sentences[:5])
 
 
 @pytest.mark.parametrize("scale", [0, 0.3])
