@@ -1,8 +1,11 @@
+import asyncio
+import gc
 import json
 import os
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import jax
@@ -10,7 +13,7 @@ import numpy as np
 import pytest
 
 from jaxparse import JaxparseError, Parser
-from jaxparse._checkpoint import loading
+from jaxparse._checkpoint import arrays, loading
 from jaxparse._checkpoint.manifest import read_manifest
 from jaxparse._pretrained.encoder import LIBRARIES
 from tests.support import chinese, sample, sample_path
@@ -116,3 +119,29 @@ def test_stored_format_1_checkpoints_give_their_stored_parses(family):
         parsed = parser.parse(sample("dev"))
     columns = ("heads", "labels", "upos", "forms")[: len(expected[0])]
     assert [[list(getattr(s, column)) for column in columns] for s in parsed] == expected
+
+
+def test_writes_abandoned_by_a_failed_one_make_no_noise_later(tmp_path, monkeypatch, caplog):
+    """Orbax closes its loop on tasks that failed or never began. Real writes race, these do not."""
+
+    async def write():
+        raise OSError("File too large")
+
+    def save(*_):
+        loop = asyncio.new_event_loop()
+        tasks = [loop.create_task(write())]
+        loop.run_until_complete(asyncio.sleep(0))
+        tasks.append(loop.create_task(write()))
+        loop.close()
+        raise ValueError("the disk is full")
+
+    monkeypatch.setattr(arrays.ocp.PyTreeCheckpointer, "save", save)
+    monkeypatch.setattr(arrays, "LATE_WRITES_SECONDS", 0)
+    gc.collect()  # What other tests left behind is not under test.
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always", RuntimeWarning)
+        with pytest.raises(ValueError, match="the disk is full"):
+            arrays.write_arrays(tmp_path, "weights", {})
+        gc.collect()
+    assert [str(warning.message) for warning in warned] == []
+    assert caplog.text == ""

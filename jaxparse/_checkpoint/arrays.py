@@ -1,11 +1,14 @@
 """Pytrees of arrays, in folders that Orbax writes."""
 
 import contextlib
+import gc
 import hashlib
 import logging
 import secrets
 import sys
 import time
+import traceback
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -45,14 +48,27 @@ def _failing_quietly() -> Iterator[None]:
     sys.unraisablehook = unless_a_late_write
     try:
         yield
-    except (OSError, ValueError):
-        # Their errors are logged whenever their tasks are collected, so this filter has to stay.
-        logging.getLogger("asyncio").addFilter(_is_not_about_a_late_write)
-        time.sleep(LATE_WRITES_SECONDS)
+    except (OSError, ValueError) as error:
+        _discard_late_writes(error)
         raise
     finally:
         logger.removeFilter(drop)
         sys.unraisablehook = hook
+
+
+def _discard_late_writes(error: Exception) -> None:
+    """Abandoned tasks complain when they are collected, so collect them now, and in silence."""
+    logger, drop = logging.getLogger("asyncio"), lambda _: False
+    logger.addFilter(_is_not_about_a_late_write)  # Stays, for any write that outlasts the wait.
+    logger.addFilter(drop)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "coroutine .* was never awaited", RuntimeWarning)
+            time.sleep(LATE_WRITES_SECONDS)
+            traceback.clear_frames(error.__traceback__)  # Their locals keep the tasks alive.
+            gc.collect()
+    finally:
+        logger.removeFilter(drop)
 
 
 def _is_not_about_a_late_write(record: logging.LogRecord) -> bool:
