@@ -30,7 +30,7 @@ LATE_WRITES_SECONDS = 2
 def write_arrays(directory: Path, kind: str, tree: Any) -> str:
     """Into a new folder, whose name is returned. Every host calls this, and writes its share."""
     name = from_first_host(f"{kind}-{secrets.token_hex(8)}")
-    with _failing_quietly(), ocp.PyTreeCheckpointer() as checkpointer:
+    with _muted("absl"), _failing_quietly(), ocp.PyTreeCheckpointer() as checkpointer:
         checkpointer.save((directory / name).resolve(), tree)
     return name
 
@@ -38,13 +38,12 @@ def write_arrays(directory: Path, kind: str, tree: Any) -> str:
 @contextlib.contextmanager
 def _failing_quietly() -> Iterator[None]:
     """Orbax raises a failed write's error, and then prints pages of tracebacks about it too."""
-    logger, drop, hook = logging.getLogger("absl"), lambda _: False, sys.unraisablehook
+    hook = sys.unraisablehook
 
     def unless_a_late_write(unraisable: Any) -> None:
         if str(unraisable.exc_value) != "Event loop is closed":
             hook(unraisable)
 
-    logger.addFilter(drop)
     sys.unraisablehook = unless_a_late_write
     try:
         yield
@@ -52,21 +51,26 @@ def _failing_quietly() -> Iterator[None]:
         _discard_late_writes(error)
         raise
     finally:
-        logger.removeFilter(drop)
         sys.unraisablehook = hook
 
 
 def _discard_late_writes(error: Exception) -> None:
     """Abandoned tasks complain when they are collected, so collect them now, and in silence."""
-    logger, drop = logging.getLogger("asyncio"), lambda _: False
-    logger.addFilter(_is_not_about_a_late_write)  # Stays, for any write that outlasts the wait.
+    # This filter stays, for any write that outlasts the wait.
+    logging.getLogger("asyncio").addFilter(_is_not_about_a_late_write)
+    with _muted("asyncio"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "coroutine .* was never awaited", RuntimeWarning)
+        time.sleep(LATE_WRITES_SECONDS)
+        traceback.clear_frames(error.__traceback__)  # Their locals keep the tasks alive.
+        gc.collect()
+
+
+@contextlib.contextmanager
+def _muted(logger_name: str) -> Iterator[None]:
+    logger, drop = logging.getLogger(logger_name), lambda _: False
     logger.addFilter(drop)
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "coroutine .* was never awaited", RuntimeWarning)
-            time.sleep(LATE_WRITES_SECONDS)
-            traceback.clear_frames(error.__traceback__)  # Their locals keep the tasks alive.
-            gc.collect()
+        yield
     finally:
         logger.removeFilter(drop)
 
