@@ -1,0 +1,240 @@
+"""Losses over dependency trees, as array functions that give one value for each sentence.
+
+The conventions are those of `jaxparse.decoders`: position 0 is the root, `lengths` counts words
+without it, and there may be any number of leading batch axes. In `heads` and `labels`, -1 means
+unknown. Their entries at the root and in padding are ignored.
+
+No loss is negative. If the decoder has no tree that agrees with the given heads, the model gives
+them probability 0: the loss is `inf`, and that sentence's gradient is 0. `nearest_reachable`
+repairs such heads.
+"""
+
+import dataclasses
+import functools
+from types import ModuleType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from jaxparse.decoders import Scores, constrain, eisner, mst
+from jaxparse.decoders._inputs import (
+    IntsLike,
+    ScoresLike,
+    check_heads,
+    check_lengths,
+    check_scores,
+    promote,
+)
+from jaxparse.decoders._scores import AnyScores, tables
+
+__all__ = ["crf", "head_selection", "labelled_crf", "margin", "nearest_reachable"]
+
+
+def crf(
+    scores: ScoresLike,
+    heads: IntsLike,
+    lengths: IntsLike | None = None,
+    *,
+    decoder: ModuleType = mst,
+    single_root: bool = True,
+) -> Float[Array, "*batch"]:
+    """The negative log probability of the given heads under a tree CRF.
+
+        log sum over all trees T of exp score(T)
+        - log sum over the trees T that agree with `heads` of exp score(T)
+
+    Only the gold tree agrees with a complete annotation. See Koo, Globerson, Carreras and Collins
+    (2007), "Structured prediction models via the matrix-tree theorem".
+
+    >>> arcs = jnp.zeros((4, 4))  # nine trees over three words, equally likely
+    >>> round(float(jnp.exp(crf(arcs, [-1, 2, 0, 2]))))
+    9
+    >>> round(float(jnp.exp(crf(arcs, [-1, -1, 0, -1]))))  # three of them hang from word 2
+    3
+    """
+    return _crf(*_checked(scores, heads, lengths), decoder, single_root=single_root)
+
+
+def margin(
+    scores: ScoresLike,
+    heads: IntsLike,
+    lengths: IntsLike | None = None,
+    *,
+    decoder: ModuleType = eisner,
+    single_root: bool = True,
+) -> Float[Array, "*batch"]:
+    """The structured hinge loss, with a margin of 1 for each wrong head.
+
+        max over all trees T of (score(T) + the number of given heads that T gets wrong)
+        - max over the trees T that agree with `heads` of score(T)
+
+    See Taskar, Klein, Collins, Koller and Manning (2004), "Max-margin parsing".
+
+    >>> float(margin(jnp.zeros((4, 4)), [-1, 2, 0, 2]))  # some tree gets all three heads wrong
+    3.0
+    """
+    return _margin(*_checked(scores, heads, lengths), decoder, single_root=single_root)
+
+
+def head_selection(
+    arcs: ScoresLike, heads: IntsLike, lengths: IntsLike | None = None
+) -> Float[Array, "*batch"]:
+    """The cross-entropy of each word's head, whether or not the heads make a tree.
+
+        sum over the words d with a given head of
+        (log sum over h != d of exp arcs[h, d]) - arcs[heads[d], d]
+
+    See Zhang, Cheng and Lapata (2017), "Dependency parsing as head selection".
+
+    >>> round(float(jnp.exp(head_selection(jnp.zeros((4, 4)), [-1, 2, 0, 2]))))  # 3 * 3 * 3
+    27
+    """
+    scores, heads, lengths = _checked(arcs, heads, lengths)
+    if not isinstance(scores, Scores) or len(tables(scores)) > 1:
+        raise ValueError("head_selection takes dense arc scores only, of shape [..., n+1, n+1]")
+    return _head_selection(scores, heads, lengths)
+
+
+def labelled_crf(
+    arcs_by_label: Float[ArrayLike, "*batch N N L"],
+    heads: IntsLike,
+    labels: IntsLike,
+    lengths: IntsLike | None = None,
+    *,
+    decoder: ModuleType = mst,
+    single_root: bool = True,
+) -> Float[Array, "*batch"]:
+    """`crf` over labelled trees, whose score is the sum of `arcs_by_label[..., h, d, label]`.
+
+        log sum over all labelled trees T of exp score(T)
+        - log sum over those that agree with `heads` and `labels` of exp score(T)
+
+    A word may have a head without a label, or a label without a head. Labels are summed out arc
+    by arc, as in Ma and Hovy (2017), "Neural probabilistic model for non-projective MST parsing".
+
+    >>> arcs = jnp.zeros((4, 4, 2))  # nine trees, each labelled in eight ways
+    >>> round(float(jnp.exp(labelled_crf(arcs, [-1, 2, 0, 2], [-1, 0, 1, 0]))))
+    72
+    """
+    table = jnp.asarray(arcs_by_label)
+    if table.ndim < 3 or table.shape[-3] != table.shape[-2] or 0 in table.shape[-3:]:
+        raise ValueError(f"arcs_by_label must have shape [..., n+1, n+1, L], got {table.shape}")
+    arcs, heads, lengths = _checked(table[..., 0], heads, lengths)
+    labels = check_heads("labels", labels, arcs)
+    return _labelled_crf(table, heads, labels, lengths, decoder, single_root=single_root)
+
+
+def nearest_reachable(
+    heads: IntsLike,
+    lengths: IntsLike | None = None,
+    *,
+    decoder: ModuleType = eisner,
+    single_root: bool = True,
+) -> Int[Array, "*batch N"]:
+    """Change as few of the given heads as it takes for the decoder to have a tree that agrees.
+
+    Among equally few changes, it prefers to attach a word to a near ancestor. Unknown heads stay
+    unknown, and the root and padding get -1.
+
+    >>> nearest_reachable([-1, 0, 1, 1, 2]).tolist()  # the arc 2 -> 4 crosses 1 -> 3
+    [-1, 0, 1, 1, 1]
+    """
+    heads = jnp.asarray(heads)
+    _, heads, lengths = _checked(jnp.zeros(heads.shape + heads.shape[-1:]), heads, lengths)
+    return _nearest_reachable(heads, lengths, decoder, single_root=single_root)
+
+
+def _checked(
+    scores: ScoresLike, heads: IntsLike, lengths: IntsLike | None
+) -> tuple[AnyScores, Int[Array, "*batch N"], Int[Array, "*batch"]]:
+    scores = check_scores(scores)
+    return scores, check_heads("heads", heads, scores), check_lengths(lengths, scores)
+
+
+_jit = functools.partial(jax.jit, static_argnames=("decoder", "single_root"))
+
+
+@_jit
+def _crf(
+    scores: AnyScores, heads: Array, lengths: Array, decoder: ModuleType, **options: Any
+) -> Array:
+    total = decoder.log_partition(scores, lengths, **options)
+    return _excess(total, decoder.log_partition(constrain(scores, heads), lengths, **options))
+
+
+@_jit
+def _margin(
+    scores: AnyScores, heads: Array, lengths: Array, decoder: ModuleType, **options: Any
+) -> Array:
+    scores = promote(scores)
+    agreeing = constrain(scores, heads)
+    with_costs = dataclasses.replace(scores, arcs=scores.arcs + jnp.isneginf(agreeing.arcs))
+    rival = decoder.decode(with_costs, lengths, **options).score
+    return jax.nn.relu(_excess(rival, decoder.decode(agreeing, lengths, **options).score))
+
+
+@jax.jit
+def _head_selection(scores: Scores, heads: Array, lengths: Array) -> Array:
+    is_given = _is_word(lengths, heads.shape[-1]) & (heads >= 0)
+    is_candidate = _is_arc(lengths, heads.shape[-1]) & is_given[..., None, :]
+    arcs = jnp.where(is_candidate, promote(scores).arcs, -jnp.inf)
+    by_word = _excess(_logsumexp(arcs, axis=-2), constrain(arcs, heads).max(axis=-2))
+    loss = by_word.sum(axis=-1, where=is_given)
+    return jnp.where(jnp.isposinf(loss), jnp.inf, loss)  # no gradient from the other words either
+
+
+@_jit
+def _labelled_crf(
+    table: Array, heads: Array, labels: Array, lengths: Array, decoder: ModuleType, **options: Any
+) -> Array:
+    table = table.astype(jnp.promote_types(table.dtype, jnp.float32))
+    table = jnp.where(_is_arc(lengths, heads.shape[-1])[..., None], table, -jnp.inf)
+    agrees = (labels < 0)[..., None] | jax.nn.one_hot(labels, table.shape[-1], dtype=bool)
+    agreeing = _logsumexp(jnp.where(agrees[..., None, :, :], table, -jnp.inf), axis=-1)
+    total = decoder.log_partition(_logsumexp(table, axis=-1), lengths, **options)
+    return _excess(total, decoder.log_partition(constrain(agreeing, heads), lengths, **options))
+
+
+@_jit
+def _nearest_reachable(heads: Array, lengths: Array, decoder: ModuleType, **options: Any) -> Array:
+    size = heads.shape[-1]
+    is_given = _is_word(lengths, size) & (heads >= 0)
+    heads = jnp.where(is_given & (heads <= lengths[..., None]), heads, -1).astype(jnp.int32)
+
+    # A given arc scores 1. Arcs from higher ancestors break ties, and never add up to as much.
+    def climb(height: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        arcs, ancestors = state
+        worth = jnp.where(height == 1, 1, 1 / (height * (lengths + 1)))[..., None, None]
+        arcs = jnp.maximum(arcs, worth * jax.nn.one_hot(ancestors, size, axis=-2))
+        return arcs, jnp.take_along_axis(heads, jnp.maximum(ancestors, 0), axis=-1)
+
+    arcs, _ = jax.lax.fori_loop(1, size, climb, (jnp.zeros((*heads.shape, size)), heads))
+    return jnp.where(is_given, decoder.decode(arcs, lengths, **options).heads, -1)
+
+
+def _excess(total: Float[Array, "*shape"], gold: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """`total - gold`, where gold's choices are among total's, so only rounding goes below 0."""
+    loss = total - gold
+    loss -= jax.lax.stop_gradient(jnp.minimum(loss, 0))
+    return jnp.where(jnp.isneginf(gold) & ~jnp.isnan(total), jnp.inf, loss)
+
+
+def _logsumexp(scores: Array, axis: int) -> Array:
+    """With a gradient of 0, and not NaN, where every score is `-inf`."""
+    is_empty = jnp.isneginf(scores).all(axis, keepdims=True)
+    total = jax.nn.logsumexp(jnp.where(is_empty, 0, scores), axis, keepdims=True)
+    return jnp.where(is_empty, -jnp.inf, total).squeeze(axis)
+
+
+def _is_word(lengths: Int[Array, "*batch"], size: int) -> Bool[Array, "*batch N"]:
+    position = jax.lax.broadcasted_iota(jnp.int32, (*lengths.shape, size), lengths.ndim)
+    return (position > 0) & (position <= lengths[..., None])
+
+
+def _is_arc(lengths: Int[Array, "*batch"], size: int) -> Bool[Array, "*batch N N"]:
+    """True at the arcs [h, d] that a tree can have."""
+    head, dependent = jnp.indices((*lengths.shape, size, size), sparse=True)[-2:]
+    last = lengths[..., None, None]
+    return (head <= last) & (dependent <= last) & (dependent > 0) & (head != dependent)
