@@ -1,4 +1,4 @@
-"""Errors that a user can cause and correct. Bad files raise `treebank.TreebankError` instead."""
+"""Errors that a user can cause and correct."""
 
 
 class JaxparseError(ValueError):

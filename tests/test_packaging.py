@@ -24,7 +24,8 @@ def imports(folder):
     ("package", "allowed"),
     [
         ("decoders", set()),
-        ("treebank", set()),
+        ("display", set()),
+        ("treebank", {"_errors", "display"}),
         ("_models", {"_recipes"}),
         (
             "_systems",

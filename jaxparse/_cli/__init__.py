@@ -13,7 +13,6 @@ from jaxparse._cli import parsing, scoring, show, training
 from jaxparse._cli.allocator import reuse_freed_memory
 from jaxparse._cli.hosts import has_joined_hosts
 from jaxparse._errors import JaxparseError
-from jaxparse.treebank import TreebankError
 
 COMMANDS = (training.train, parsing.parse, parsing.evaluate, scoring.score, show.show)
 # A shell's status for a process that a signal ended.
@@ -47,7 +46,7 @@ def run(arguments: Sequence[str]) -> int:
         # The reader has left, as `head` does. Python's last flush must not complain again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (JaxparseError, TreebankError, OSError) as error:
+    except (JaxparseError, OSError) as error:
         _say(f"error: {error}")
         return 1
     except (MemoryError, RuntimeError) as error:

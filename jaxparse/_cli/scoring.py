@@ -5,13 +5,12 @@ import json as json_format
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import tyro
 
 from jaxparse import evaluation, treebank
 from jaxparse._cli.arguments import Encoding, Gold, Json, NoPunct, one_standard_input
-from jaxparse.treebank._display.text import columns, printable
 
 _LENGTH_CLASSES = {"root": (0, 0), "1": (1, 1), "2": (2, 2), "3-6": (3, 6), "7+": (7, math.inf)}
 _COLUMNS = ("gold", "system", "precision", "recall", "F1")
@@ -126,7 +125,7 @@ def _calibration_summary(calibration: evaluation.Calibration) -> Iterator[str]:
 def _relation_table(scores: evaluation.AttachmentScores) -> Iterator[str]:
     commonest_first = sorted(scores.by_relation.items(), key=lambda item: -item[1].gold)
     rows = [
-        _row(printable(name), counts.gold, counts.system, counts.precision, counts.recall)
+        _row(name, counts.gold, counts.system, counts.precision, counts.recall)
         for name, counts in commonest_first
     ]
     return _table([["relation", *_COLUMNS], *rows])
@@ -159,8 +158,10 @@ def _row(name: str, gold: int, system: int, precision: float, recall: float) -> 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     """Names to the left, and numbers to the right."""
-    name_width, *widths = (max(map(columns, column)) for column in zip(*rows, strict=True))
-    for name, *numbers in rows:
-        yield "  ".join(
-            [name + " " * (name_width - columns(name)), *map(str.rjust, numbers, widths)]
-        )
+    from tabulate import tabulate  # Slow to import, and most commands print no table.
+
+    from jaxparse.display import printable
+
+    cells = [list(map(printable, row)) for row in rows]
+    options: Any = {"disable_numparse": True, "stralign": "right", "colalign": ["left"]}
+    yield tabulate(cells, tablefmt="plain", **options)

@@ -10,7 +10,6 @@ import tyro
 from jaxparse import treebank
 from jaxparse._cli.arguments import Encoding, File
 from jaxparse._errors import JaxparseError
-from jaxparse.treebank import _display
 from jaxparse.treebank._writer import write_text
 
 
@@ -29,18 +28,20 @@ def show(
         input: Trees in CoNLL-U, or - for standard input.
         output: A name that ends in .html or .svg, or - for the terminal.
     """
+    from jaxparse import display  # The other commands should not wait for it.
+
     sentences = treebank.read(input, encoding=encoding)
     if output == "-":
-        _display.print_trees(sentences, sys.stdout)
+        display.print_trees(sentences, sys.stdout)
         return
     if _is_same_file(input, output):
         raise JaxparseError(f"{output}: the drawing would replace its input; give -o another name")
     match Path(output).suffix.lower():
         case ".html" | ".htm":
             title = "Trees" if input == "-" else Path(input).name
-            write_text(_display.to_html_page(sentences, title), output)
+            write_text(display.to_html_page(sentences, title), output)
         case ".svg":
-            write_text(_display.to_svg_document(sentences), output)
+            write_text(display.to_svg_document(sentences), output)
         case _:
             raise JaxparseError(
                 f"{output}: the name must end in .html or .svg; leave out -o to print text"

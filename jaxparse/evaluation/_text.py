@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
@@ -61,13 +61,13 @@ class WordQueue:
             self._exhausted = True
             return
         self._last = sentence
-        for form, positions, is_multiword in _tokens(sentence):
-            text = spelling(form)
+        for token in sentence.tokens:
+            text = spelling(token.form)
             start, end = self._offset, self._offset + len(text)
             self._offset = end
             words = [
-                Word(self._is_gold, sentence, number, position, start, end, is_multiword)
-                for position in positions
+                Word(self._is_gold, sentence, number, id - 1, start, end, token.is_multiword)
+                for id in token.ids
             ]
             self._words += words
             self._unchecked += [(character, words[0]) for character in text]
@@ -93,7 +93,7 @@ class WordQueue:
 
     def _location(self) -> str:
         _, word = self._unchecked[0]
-        return word.sentence._word_location(word.position + 1)
+        return word.sentence.location_of(word.position + 1)
 
     def _excerpt(self) -> str:
         text = "".join(character for character, _ in islice(self._unchecked, 20))
@@ -111,13 +111,3 @@ def word_queues(
     system_words = WordQueue(system, last_system, is_gold=False)
     gold_words.other, system_words.other = system_words, gold_words
     return gold_words, system_words
-
-
-def _tokens(sentence: Sentence) -> Iterator[tuple[str, range, bool]]:
-    """Each token's form, the positions of its words, and whether it is a multiword token."""
-    multiword = {words.start: (form, words.stop) for words, form, _ in sentence._multiword_tokens()}
-    position = 0
-    while position < len(sentence):
-        form, end = multiword.get(position, (sentence.forms[position], position + 1))
-        yield form, range(position, end), position in multiword
-        position = end

@@ -4,16 +4,21 @@ from jaxparse.treebank._download import download_treebank
 from jaxparse.treebank._errors import TreebankError
 from jaxparse.treebank._layout import Treebank, find_treebanks
 from jaxparse.treebank._limits import MAX_WORDS
+from jaxparse.treebank._raw import RawText
 from jaxparse.treebank._reader import read
 from jaxparse.treebank._sentence import Sentence
 from jaxparse.treebank._trees import check_tree, is_projective
+from jaxparse.treebank._words import Token, Word
 from jaxparse.treebank._writer import write
 
 __all__ = [
     "MAX_WORDS",
+    "RawText",
     "Sentence",
+    "Token",
     "Treebank",
     "TreebankError",
+    "Word",
     "check_tree",
     "download_treebank",
     "find_treebanks",

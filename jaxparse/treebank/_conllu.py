@@ -9,14 +9,18 @@ from jaxparse.treebank._columns import (
     DEPREL,
     DEPS,
     FIELDS,
+    FORM,
     HEAD,
     ID,
+    LEMMA,
+    MISC,
     LineError,
     complete,
     split_loosely,
 )
 from jaxparse.treebank._errors import TreebankError, quote
 from jaxparse.treebank._limits import MAX_WORDS
+from jaxparse.treebank._words import Token
 
 WORD_IDS = tuple(map(str, range(1, MAX_WORDS + 1)))
 
@@ -34,8 +38,9 @@ class Block(NamedTuple):
 
     comments: Sequence[str]
     columns: Sequence[tuple[str, ...]]  # ten, with a cell per word; none for comments alone
-    other_nodes: Sequence[tuple[int, str]]  # ranges and empty nodes, by the words before them
-    word_numbers: Sequence[int]  # each word's line in the source
+    word_lines: Sequence[int] = ()  # each word's line in the source
+    multiword_tokens: Sequence[Token] = ()
+    empty_nodes: Sequence[tuple[str, ...]] = ()
 
 
 def parse_block(lines: list[str], source: str, first_number: int) -> Block:
@@ -61,14 +66,15 @@ def _parse_plain(lines: list[str], first_number: int) -> Block | None:
     ):
         return None
     first_word = first_number + len(comments)
-    return Block(comments, columns, (), range(first_word, first_word + len(words)))
+    return Block(comments, columns, range(first_word, first_word + len(words)))
 
 
 def _parse_by_line(lines: list[str], source: str, first_number: int) -> Block:
     comments: list[str] = []
     word_cells: list[list[str]] = []
-    other_nodes: list[tuple[int, str]] = []
-    word_numbers: list[int] = []
+    tokens: list[Token] = []
+    empty_nodes: list[tuple[str, ...]] = []
+    word_lines: list[int] = []
     range_end = range_number = 0
     short_words: list[tuple[int, int]] = []
     number = first_number
@@ -96,17 +102,20 @@ def _parse_by_line(lines: list[str], source: str, first_number: int) -> Block:
                     raise LineError(f"HEAD is {quote(cells[HEAD])}, not a word's id or _")
                 if width <= DEPREL:
                     short_words.append((number, width))
-                word_numbers.append(number)
+                word_lines.append(number)
                 word_cells.append(cells)
                 continue
             if (span := _RANGE.fullmatch(cells[ID])) and int(span[1]) == word <= int(span[2]):
                 if word <= range_end:
                     raise LineError(f"the range {cells[ID]} overlaps the one before it")
                 range_end, range_number = int(span[2]), number
-            elif not ((node := _EMPTY_NODE.fullmatch(cells[ID])) and int(node[1]) == word - 1):
+                ids = range(word, range_end + 1)
+                tokens.append(Token(cells[FORM], ids, cells[MISC], tuple(cells[LEMMA:MISC])))
+            elif (node := _EMPTY_NODE.fullmatch(cells[ID])) and int(node[1]) == word - 1:
+                empty_nodes.append(tuple(cells))
+            else:
                 raise LineError(_explain_id(cells[ID], word))
-            other_nodes.append((len(word_cells), "\t".join(cells)))
-        if other_nodes and not word_cells:
+        if (tokens or empty_nodes) and not word_cells:
             raise LineError("the sentence has no words")
         if range_end > len(word_cells):
             number = range_number
@@ -116,7 +125,7 @@ def _parse_by_line(lines: list[str], source: str, first_number: int) -> Block:
             raise LineError(f"only {width} of the 10 columns; is the line cut short?")
     except LineError as error:
         raise TreebankError(f"{source}:{number}: {error}") from None
-    return Block(comments, list(zip(*word_cells, strict=True)), other_nodes, word_numbers)
+    return Block(comments, list(zip(*word_cells, strict=True)), word_lines, tokens, empty_nodes)
 
 
 def _check_comment(line: str) -> None:

@@ -1,7 +1,9 @@
 """The error for faults in users' data."""
 
+from jaxparse._errors import JaxparseError
 
-class TreebankError(ValueError):
+
+class TreebankError(JaxparseError):
     """Data that cannot be used. The message is `file:line: cause`, or `file: cause`."""
 
 

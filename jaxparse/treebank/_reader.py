@@ -1,14 +1,17 @@
 """Lines to sentences, streamed."""
 
+import io
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Literal
 
 from jaxparse.treebank._conllu import parse_block
 from jaxparse.treebank._errors import TreebankError, quote
 from jaxparse.treebank._limits import MAX_SENTENCE_CHARACTERS
 from jaxparse.treebank._paragraphs import split_sentences
+from jaxparse.treebank._raw import RawText
 from jaxparse.treebank._sentence import Sentence
 from jaxparse.treebank._text import check_encoding, read_lines, source_name
 from jaxparse.treebank._trees import check_tree
@@ -50,7 +53,7 @@ def read(
         raise TreebankError(f"{name}: trees are needed, and the {format} format holds none")
     if encoding is not None:
         check_encoding(encoding, name)
-    lines = read_lines(source, encoding)
+    lines = read_lines(source, encoding, keepends=format != "conllu")
     reject = _raise if on_invalid is None else on_invalid
     if format == "conllu":
         return _read_conllu(lines, name, trees, reject)
@@ -61,26 +64,35 @@ def _raise(error: TreebankError) -> None:
     raise error
 
 
+def read_strings(texts: Iterable[str]) -> Iterator[Sentence]:
+    """The sentences of raw texts, each with offsets into its own string."""
+    for text in texts:
+        yield from read_plain(io.StringIO(text, newline=""), "text", "text")
+
+
 def read_plain(
     lines: Iterable[str], name: str, format: str, reject: Callable[[TreebankError], object] = _raise
 ) -> Iterator[Sentence]:
-    """The sentences of lines in the format `tokens` or `text`."""
-    for number, line in enumerate(lines, 1):
-        line = line.lstrip(_BYTE_ORDER_MARK)
+    """The sentences of lines, with their endings, in the format `tokens` or `text`."""
+    end = 0
+    for number, whole_line in enumerate(lines, 1):
+        line, end = whole_line.lstrip(_BYTE_ORDER_MARK).lstrip(), end + len(whole_line)
+        start, line, location = end - len(line), line.rstrip(), f"{name}:{number}"
         if _is_blank(line):
             continue
         if _FIRST_WORD_OF_CONLLU.fullmatch(line):
-            raise TreebankError(f"{name}:{number}: this is CoNLL-U; give --format conllu")
-        for text in split_sentences(f"{line.strip()} ") if format == "text" else [line]:
+            raise TreebankError(f"{location}: this is CoNLL-U; give --format conllu")
+        for text in split_sentences(f"{line} ") if format == "text" else [line]:
             try:
                 if format == "text":
-                    sentence = Sentence._from_text(text, f"{name}:{number}")
+                    sentence = Sentence.from_raw(RawText(text, location, start))
                 else:
-                    sentence = Sentence._from_forms(_split_words(text), f"{name}:{number}")
+                    sentence = Sentence.from_forms(_split_words(text), location=location)
             except TreebankError as error:
                 reject(error)
             else:
                 yield sentence
+            start += len(text)
 
 
 def _split_words(line: str) -> tuple[str, ...]:
@@ -122,14 +134,16 @@ def _read_conllu(
             else:
                 if held is not None:
                     yield held
-                held = sentence._with_comments(stray_comments) if stray_comments else sentence
+                if stray_comments:
+                    sentence = replace(sentence, comments=(*stray_comments, *sentence.comments))
+                held = sentence
             stray_comments, stray_size = [], 0
     except TreebankError:
         if held is not None:
             yield held
         raise
     if held is not None:
-        yield held._with_comments(after=stray_comments)
+        yield replace(held, comments=(*held.comments, *stray_comments))
 
 
 def _too_large(name: str, number: int) -> TreebankError:

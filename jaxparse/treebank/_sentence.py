@@ -2,46 +2,46 @@
 
 import operator
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, SupportsIndex
+from typing import Any, Self, SupportsIndex, overload
 
 import conllu
-from conllu.exceptions import ParseException
-from conllu.parser import DEFAULT_FIELD_PARSERS
-from conllu.serializer import serialize_field
 
+from jaxparse.treebank._cells import checked_cells, comment_line, to_token, token_cells
 from jaxparse.treebank._columns import FIELDS
 from jaxparse.treebank._conllu import WORD_IDS, Block, parse_block
 from jaxparse.treebank._errors import TreebankError, quote
 from jaxparse.treebank._limits import MAX_WORDS
 from jaxparse.treebank._misc import attribute, with_attribute
-from jaxparse.treebank._paragraphs import characters
-from jaxparse.treebank._spacing import describe_gap, find_gaps, guess_gaps, is_unspaced, script_gaps
+from jaxparse.treebank._raw import RawText
+from jaxparse.treebank._spacing import describe_gap, find_gaps, gaps_of
+from jaxparse.treebank._words import Token, Word
 
 _CONFIDENCE = "HeadConfidence"
-_TEXT = re.compile(r"#\s*text\s*=(.*)", re.DOTALL)
-_UNWRITABLE_IN_CELL = re.compile("[\t\n\r\0\ud800-\udfff]")
-_UNWRITABLE_IN_COMMENT = re.compile("[\n\r\0\ud800-\udfff]")
+# Two comments that match together, which a user's own hardly will.
+_RANKING = re.compile(r"# rank = [0-9]+\n# score = -?[0-9]+\.[0-9]{4}")
+_WRITABLE = ("lemmas", "upos", "xpos", "feats", "heads", "labels", "deps", "misc", "confidences")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class Sentence:
-    """A sentence, made by `read`, `from_forms`, `from_text` or `from_tokenlist`.
-
-    The tuples have one entry per word. Comments, multiword ranges, empty nodes, DEPS and MISC are
-    kept aside and written back unchanged. Sentences are equal if their CoNLL-U is.
+    """A sequence of `Word`s, made by `read` or a `from_` method. Equal CoNLL-U means equal.
 
     >>> sentence = Sentence.from_forms(["Hon", "läser"]).with_tree([2, 0], ["nsubj", "root"])
-    >>> len(sentence), sentence.heads, sentence.upos
-    (2, (2, 0), ('_', '_'))
+    >>> len(sentence), sentence.heads, sentence.upos, sentence[0].label
+    (2, (2, 0), ('_', '_'), 'nsubj')
 
     Attributes:
-        forms, lemmas, upos, xpos, feats: The columns as written, `_` included.
+        forms, lemmas, upos, xpos, feats, deps, misc: The columns as written, `_` included.
         heads: Each word's head, counting words from 1 with 0 for the root; None for `_`.
         labels: DEPREL; None for `_`.
+        comments: The comment lines, with their `#`.
+        multiword_tokens: The tokens that have a range such as `1-2`.
+        empty_nodes: The cells of each line with an id such as `2.1`.
         location: Where the sentence came from, such as `train.conllu:120`.
+        raw: The text, if its words are yet to be found. The forms are then its chunks.
     """
 
     forms: tuple[str, ...]
@@ -51,29 +51,60 @@ class Sentence:
     feats: tuple[str, ...]
     heads: tuple[int | None, ...]
     labels: tuple[str | None, ...]
+    deps: tuple[str, ...]
+    misc: tuple[str, ...]
+    comments: tuple[str, ...]
+    multiword_tokens: tuple[Token, ...]
+    empty_nodes: tuple[tuple[str, ...], ...]
     location: str = field(compare=False)
-    _comments: tuple[str, ...]
-    _deps: tuple[str, ...]
-    _misc: tuple[str, ...]
-    _other_nodes: tuple[tuple[int, str], ...]  # ranges and empty nodes, by the words before them
-    _word_numbers: Sequence[int] = field(compare=False)  # lines in a CoNLL-U file, if from one
-    # Raw text, whose forms are only what white space sets apart.
-    _is_raw: bool = field(default=False, compare=False)
+    raw: RawText | None = field(default=None, compare=False)
+    _word_lines: Sequence[int] = field(compare=False)  # in a CoNLL-U file, if from one
+    _spans: Sequence[tuple[int, int]] = field(default=(), compare=False)  # if from raw text
 
     @classmethod
-    def from_forms(cls, forms: Iterable[str]) -> Self:
+    def from_forms(cls, forms: Iterable[str], *, location: str | None = None) -> Self:
         """A sentence of these words, with `_` in every other column."""
         if isinstance(forms, str | bytes) or not isinstance(forms, Iterable):
             raise TreebankError(f"a sentence is a list of words, not {quote(forms)}")
         words = tuple(forms)
-        return cls._from_forms(words, _describe(words))
+        location = location or _describe(words)
+        if not words:
+            raise TreebankError(f"{location}: the sentence has no words")
+        if len(words) > MAX_WORDS:
+            raise TreebankError(
+                f"{location}: the sentence has {len(words):,} words, "
+                f"more than the limit of {MAX_WORDS} words"
+            )
+        blanks = [("_",) * len(words)] * (len(FIELDS) - 2)
+        columns = [WORD_IDS[: len(words)], checked_cells(words, "form", location), *blanks]
+        return cls._from_block(Block((), columns), location)
 
     @classmethod
     def from_text(cls, text: str) -> Self:
         """One sentence of raw text, whose words a character-level parser is to find."""
         if not isinstance(text, str):
             raise TreebankError(f"expected a string, not {quote(text)}")
-        return cls._from_text(f"{text.strip()} ", _describe(text.split()))
+        return cls.from_raw(RawText(f"{text.rstrip()} ", _describe(text.split())))
+
+    @classmethod
+    def from_raw(cls, raw: RawText, sizes: Iterable[int] | None = None) -> Self:
+        """Raw text as words of so many characters, none spanning white space, or else still raw."""
+        forms = raw.chunks if sizes is None else tuple(raw.cut(sizes))
+        sentence = cls.from_forms(forms, location=raw.location)
+        if (gaps := find_gaps(raw.text, forms)) is None:
+            raise TreebankError(f"{raw.location}: the words {quote(forms)} do not spell the text")
+        spans, start = [], raw.start + raw.text.index(forms[0])
+        for form, gap in zip(forms, gaps, strict=True):
+            spans.append((start, start + len(form)))
+            start += len(form + gap)
+        return replace(
+            sentence,
+            # Some programs take any of Unicode's line separators for the end of a comment.
+            comments=(*raw.comments, f"# text = {' '.join(raw.text.strip().splitlines())}"),
+            misc=tuple(map(describe_gap, gaps)),
+            raw=raw if sizes is None else None,
+            _spans=spans,
+        )
 
     @classmethod
     def from_tokenlist(cls, tokens: conllu.TokenList) -> Self:
@@ -85,47 +116,13 @@ class Sentence:
             raise TreebankError(f"{location}: the sentence has no words")
         lines, words = [], 0
         for position, token in enumerate(tokens, 1):
-            cells = _token_cells(token, words + 1, f"{location}: token {position}")
+            cells = token_cells(token, words + 1, f"{location}: token {position}")
             words += cells[0].isdigit()
             lines.append("\t".join(cells))
-        comments = [
-            f"# {key}" if value is None or value == "" else f"# {key} = {value}"
-            for key, value in getattr(tokens, "metadata", {}).items()
-        ]
-        for comment in filter(_UNWRITABLE_IN_COMMENT.search, comments):
-            raise TreebankError(f"{location}: the metadata {quote(comment)} is not a line of text")
+        metadata = getattr(tokens, "metadata", {})
+        comments = [comment_line(key, value, location) for key, value in metadata.items()]
         block = parse_block(lines, location, 1)
-        return cls._from_block(block._replace(comments=comments, word_numbers=[]), location)
-
-    @classmethod
-    def _from_forms(cls, forms: tuple[str, ...], location: str) -> Self:
-        if not forms:
-            raise TreebankError(f"{location}: the sentence has no words")
-        if len(forms) > MAX_WORDS:
-            raise TreebankError(
-                f"{location}: the sentence has {len(forms):,} words, "
-                f"more than the limit of {MAX_WORDS} words"
-            )
-        if found := _first_fault(forms):
-            raise TreebankError(f"{location}: the form of word {found}")
-        blanks = [("_",) * len(forms)] * (len(FIELDS) - 2)
-        columns = [WORD_IDS[: len(forms)], tuple(map(str, forms)), *blanks]
-        return cls._from_block(Block((), columns, (), ()), location)
-
-    @classmethod
-    def _from_text(cls, text: str, location: str) -> Self:
-        """`text` includes the white space that follows the sentence."""
-        if len(text) > MAX_WORDS and (size := len(characters(text))) > MAX_WORDS:
-            raise TreebankError(
-                f"{location}: the sentence has {size:,} characters, more than the limit of "
-                f"{MAX_WORDS}; a line break ends a sentence"
-            )
-        sentence = cls._from_forms(tuple(text.split()), location)
-        gaps = find_gaps(text, sentence.forms) or ()
-        # Some programs take any of Unicode's line separators for the end of a comment.
-        comment = f"# text = {' '.join(text.strip().splitlines())}"
-        misc = tuple(map(describe_gap, gaps))
-        return replace(sentence, _comments=(comment,), _misc=misc, _is_raw=True)
+        return cls._from_block(block._replace(comments=comments, word_lines=()), location)
 
     @classmethod
     def _from_block(cls, block: Block, location: str) -> Self:
@@ -138,145 +135,192 @@ class Sentence:
             feats=feats,
             heads=tuple([None if head == "_" else int(head) for head in heads]),
             labels=tuple([None if label == "_" else label for label in labels]),
+            deps=deps,
+            misc=misc,
+            comments=tuple(block.comments),
+            multiword_tokens=tuple(block.multiword_tokens),
+            empty_nodes=tuple(block.empty_nodes),
             location=location,
-            _comments=tuple(block.comments),
-            _deps=deps,
-            _misc=misc,
-            _other_nodes=tuple(block.other_nodes),
-            _word_numbers=block.word_numbers,
+            _word_lines=block.word_lines,
         )
 
     def __len__(self) -> int:
         return len(self.forms)
 
+    def __iter__(self) -> Iterator[Word]:
+        return map(self.__getitem__, range(len(self)))
+
+    @overload
+    def __getitem__(self, index: int) -> Word: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Word]: ...
+    def __getitem__(self, index: int | slice) -> Word | list[Word]:
+        """Positions count from 0, as in a list, and ids from 1."""
+        if isinstance(at := range(len(self))[index], range):
+            return [self[each] for each in at]
+        columns: Any = self.forms, self.lemmas, self.upos, self.xpos, self.feats, self.heads
+        cells = (column[at] for column in (*columns, self.labels, self.deps, self.misc))
+        return Word._make([at + 1, *cells, *(self._spans[at] if self._spans else (None, None))])
+
     def __repr__(self) -> str:
         return f"Sentence(forms={self.forms}, heads={self.heads}, labels={self.labels})"
 
     def _repr_html_(self) -> str:
-        from jaxparse.treebank._display import to_html_fragment  # which imports this module
+        from jaxparse.display import to_html_fragment  # Only notebooks should wait for it.
 
         return to_html_fragment(self)
 
     @property
+    def tokens(self) -> tuple[Token, ...]:
+        """The multiword tokens, and a token for each word outside them, in the text's order."""
+        tokens = [Token(f, range(i + 1, i + 2), self.misc[i]) for i, f in enumerate(self.forms)]
+        for token in reversed(self.multiword_tokens):
+            tokens[token.ids.start - 1 : token.ids.stop - 1] = [token]
+        return tuple(tokens)
+
+    @property
     def text(self) -> str:
         """The tokens as running text, spaced as in the `text` comment, or else by `SpaceAfter`."""
-        tokens = list(zip(self.forms, self._misc, strict=True))
-        for words, form, misc in reversed(self._multiword_tokens()):
-            tokens[words.start : words.stop] = [(form, misc)]
-        forms, misc_cells = zip(*tokens, strict=True)
-        return "".join(map(operator.add, forms, self._gaps(forms, misc_cells)))
+        forms, _, misc, _ = zip(*self.tokens, strict=True)
+        return "".join(map(operator.add, forms, self._gaps(forms, misc)))
+
+    @property
+    def spaces(self) -> tuple[str, ...]:
+        """The white space after each word, found as for `text`. There is none after the last."""
+        return tuple(self._gaps(self.forms, self.misc))
+
+    @property
+    def metadata(self) -> dict[str, str | None]:
+        """The comments as keys and values. Of a repeated key, the last value is given."""
+        return dict(map(_key_and_value, self.comments))
 
     @property
     def confidences(self) -> tuple[float | None, ...]:
         """The probability of each word's head, from `HeadConfidence` in MISC; else None."""
-        return tuple(_probability(attribute(cell, _CONFIDENCE)) for cell in self._misc)
+        return tuple(_probability(attribute(cell, _CONFIDENCE)) for cell in self.misc)
+
+    def location_of(self, id: int) -> str:
+        """`file:line` of the word with this id, or else the sentence's location."""
+        if not self._word_lines:
+            return self.location
+        return f"{self.location.rpartition(':')[0]}:{self._word_lines[id - 1]}"
+
+    def with_columns(self, **columns: Iterable[Any]) -> Self:
+        """A copy with whole columns replaced: one value for each word, and None for `_`.
+
+        The columns are `lemmas`, `upos`, `xpos`, `feats`, `heads`, `labels`, `deps`, `misc` and
+        `confidences`.
+        """
+        checked = {name: self._checked(name, list(values)) for name, values in columns.items()}
+        confidences = checked.pop("confidences", None)
+        sentence = replace(self, **checked)
+        return sentence.with_misc(_CONFIDENCE, confidences) if confidences else sentence
 
     def with_tree(
         self, heads: Iterable[SupportsIndex | None], labels: Iterable[str | None]
     ) -> Self:
         """A copy with HEAD and DEPREL replaced: one head and label per word, None for `_`."""
-        try:
-            new_heads = tuple([None if head is None else operator.index(head) for head in heads])
-        except TypeError as error:
-            raise TreebankError(f"{self.location}: heads must be integers ({error})") from None
-        new_labels = ["_" if label is None else label for label in labels]
-        if not len(new_heads) == len(new_labels) == len(self):
+        heads, labels = list(heads), list(labels)
+        if not len(heads) == len(labels) == len(self):
             raise TreebankError(
                 f"{self.location}: expected a head and a label for each of {len(self)} words, "
-                f"got {len(new_heads)} heads and {len(new_labels)} labels"
+                f"got {len(heads)} heads and {len(labels)} labels"
             )
-        length = len(self)
-        for head in new_heads:
-            if head is not None and not 0 <= head <= length:
-                raise TreebankError(f"{self.location}: head {head} is outside 0..{length}")
-        if found := _first_fault(new_labels):
-            raise TreebankError(f"{self.location}: the label of word {found}")
+        return self.with_columns(heads=heads, labels=labels)
+
+    def with_misc(self, key: str, values: Iterable[str | None]) -> Self:
+        """A copy with one attribute of each word's MISC set, or for None removed."""
+        pairs = zip(self.misc, values, strict=True)
+        return self.with_columns(misc=[with_attribute(cell, key, value) for cell, value in pairs])
+
+    def with_metadata(self, **values: object) -> Self:
+        """A copy with `# key = value` comments changed in their places, or else added last."""
+        new = {key: comment_line(key, value, self.location) for key, value in values.items()}
+        comments = [new.pop(_key_and_value(comment)[0], comment) for comment in self.comments]
+        return replace(self, comments=(*comments, *new.values()))
+
+    def with_rank(self, rank: int, score: float) -> Self:
+        """A copy marked as one of the sentence's best trees. Ranks count from 1."""
         return replace(
-            self,
-            heads=new_heads,
-            labels=tuple([None if label == "_" else str(label) for label in new_labels]),
+            self, comments=(*self.comments, f"# rank = {rank}", f"# score = {score:.4f}")
         )
+
+    def without_ratings(self) -> Self:
+        """A copy without the confidences, rank and score that an earlier parse gave its tree."""
+        if _RANKING.fullmatch("\n".join(self.comments[-2:])):
+            return replace(self, comments=self.comments[:-2]).without_ratings()
+        is_rated = _CONFIDENCE in "".join(self.misc)
+        return self.with_misc(_CONFIDENCE, [None] * len(self)) if is_rated else self
 
     def to_conllu(self) -> str:
         """The sentence as CoNLL-U, with the blank line that ends it."""
-        return "\n".join([*self._comments, *self._node_lines(), "\n"])
+        return "\n".join([*self.comments, *map("\t".join, self._rows()), "\n"])
 
     def to_tokenlist(self) -> conllu.TokenList:
         """A new `conllu.TokenList`. That type keeps one comment per key and one value per `=`."""
-        # Cell by cell, because conllu.parse would split a form that holds two spaces.
-        rows = [node.split("\t") for node in self._node_lines()]
-        tokens = [
-            conllu.Token({name: _parse_cell(cells, column) for column, name in enumerate(FIELDS)})
-            for cells in rows
-        ]
-        return conllu.TokenList(tokens, conllu.Metadata(self._metadata()), default_fields=FIELDS)
+        tokens = list(map(to_token, self._rows()))
+        return conllu.TokenList(tokens, conllu.Metadata(self.metadata), default_fields=FIELDS)
 
-    def _metadata(self) -> dict[str, str | None]:
-        pairs = (comment[1:].partition("=") for comment in self._comments)
-        return {key.strip(): value.strip() or None for key, _, value in pairs}
+    # The members that `_systems` still uses.
+    _is_raw = property(lambda self: self.raw is not None)
+    _misc = property(lambda self: self.misc)
+    _word_location = location_of
 
-    def _multiword_tokens(self) -> list[tuple[range, str, str]]:
-        """The positions of each one's words, counted from 0, its form and its MISC."""
-        nodes = ((start, line.split("\t")) for start, line in self._other_nodes)
-        return [
-            (range(start, int(node.partition("-")[2])), form, misc)
-            for start, (node, form, *_, misc) in nodes
-            if "-" in node
-        ]
+    @classmethod
+    def _from_text(cls, text: str, location: str) -> Self:
+        return cls.from_raw(RawText(text, location))
 
-    def _node_lines(self) -> list[str]:
+    def _with_words(self, sizes: Iterable[int]) -> Self:
+        assert self.raw
+        return self.from_raw(self.raw, sizes)
+
+    def _with_confidences(self, confidences: Iterable[float] | None) -> Self:
+        return self.with_columns(confidences=confidences) if confidences else self.without_ratings()
+
+    def _without_comments(self, _: object) -> Self:
+        return self
+
+    def _with_comments(self, after: Iterable[str]) -> Self:
+        return replace(self, comments=(*self.comments, *after))
+
+    def _rows(self) -> list[tuple[str, ...]]:
         heads = ["_" if head is None else str(head) for head in self.heads]
         labels = [label or "_" for label in self.labels]
         given = (WORD_IDS[: len(self)], self.forms, self.lemmas, self.upos, self.xpos, self.feats)
-        lines = list(
-            map("\t".join, zip(*given, heads, labels, self._deps, self._misc, strict=True))
-        )
-        for words_before, line in reversed(self._other_nodes):
-            lines.insert(words_before, line)
-        return lines
-
-    def _with_comments(self, before: Iterable[str] = (), after: Iterable[str] = ()) -> Self:
-        return replace(self, _comments=(*before, *self._comments, *after))
-
-    def _without_comments(self, pattern: re.Pattern[str]) -> Self:
-        """Less the last two comments if they match together, which a user's own hardly will."""
-        is_match = pattern.fullmatch("\n".join(self._comments[-2:]))
-        return replace(self, _comments=self._comments[:-2]) if is_match else self
+        rows: list[Any] = list(zip(*given, heads, labels, self.deps, self.misc, strict=True))
+        others = [(int(cells[0].partition(".")[0]), cells) for cells in self.empty_nodes]
+        for form, ids, misc, cells in self.multiword_tokens:
+            others.append((ids[0] - 1, (f"{ids[0]}-{ids[-1]}", form, *cells, misc)))
+        for words_before, cells in sorted(others, key=operator.itemgetter(0))[::-1]:
+            rows.insert(words_before, cells)
+        return rows
 
     def _gaps(self, forms: Sequence[str], misc: Sequence[str]) -> list[str]:
-        """The white space after each of the sentence's words or tokens, and none after the last."""
-        texts = (found[1].strip() for found in map(_TEXT.match, self._comments) if found)
-        gaps = find_gaps(next(texts, ""), forms) or guess_gaps(forms, misc)
-        # Converters join Chinese words with spaces too, which would give the segmentation away.
-        is_converted = all(gaps[:-1]) and not self._is_raw and is_unspaced(forms)
-        return script_gaps(forms) if is_converted else gaps
+        if self.raw:
+            return [*self.raw.spaces[:-1], ""]
+        texts = (value for key, value in map(_key_and_value, self.comments) if key == "text")
+        return gaps_of(forms, misc, next(texts, None) or "")
 
-    def _with_words(self, sizes: Iterable[int]) -> Self:
-        """Raw text cut into words of so many characters. None may span white space."""
-        forms, misc, remaining = [], [], iter(sizes)
-        for chunk, cell in zip(self.forms, self._misc, strict=True):
-            letters = characters(chunk)
-            while letters:
-                size = next(remaining)
-                word, letters = letters[:size], letters[size:]
-                forms.append("".join(word))
-                misc.append(describe_gap("") if letters else cell)
-        words = self._from_forms(tuple(forms), self.location)
-        return replace(words, _comments=self._comments, _misc=tuple(misc))
-
-    def _with_confidences(self, confidences: Iterable[float] | None) -> Self:
-        """None removes those of an earlier parse, which would describe other arcs."""
-        if confidences is None and _CONFIDENCE not in "".join(self._misc):
-            return self
-        values = [None] * len(self) if confidences is None else [f"{p:.4f}" for p in confidences]
-        misc = map(with_attribute, self._misc, [_CONFIDENCE] * len(self), values)
-        return replace(self, _misc=tuple(misc))
-
-    def _word_location(self, word: int) -> str:
-        """`file:line` of a word (counted from 1), or else the sentence's location."""
-        if not self._word_numbers:
-            return self.location
-        return f"{self.location.rpartition(':')[0]}:{self._word_numbers[word - 1]}"
+    def _checked(self, name: str, values: list[Any]) -> Any:
+        """A column as the sentence stores it."""
+        if name not in _WRITABLE:
+            raise TreebankError(f"unknown column {quote(name)}; use {', '.join(_WRITABLE)}")
+        if len(values) != (length := len(self)):
+            raise TreebankError(f"{self.location}: got {len(values)} {name} for {length} words")
+        if name == "confidences":
+            return [None if value is None else f"{value:.4f}" for value in values]
+        if name != "heads":
+            cells = ["_" if value is None else value for value in values]
+            column = checked_cells(cells, name.replace("labels", "label"), self.location)
+            return tuple([None if c == "_" else c for c in column]) if name == "labels" else column
+        try:
+            heads = tuple([None if head is None else operator.index(head) for head in values])
+        except TypeError as error:
+            raise TreebankError(f"{self.location}: heads must be integers ({error})") from None
+        for head in heads:
+            if head is not None and not 0 <= head <= length:
+                raise TreebankError(f"{self.location}: head {head} is outside 0..{length}")
+        return heads
 
 
 def _describe(forms: Sequence[Any]) -> str:
@@ -284,56 +328,13 @@ def _describe(forms: Sequence[Any]) -> str:
     return f"sentence {quote(' '.join(map(str, forms[:5])) + ' ...' * (len(forms) > 5))}"
 
 
+def _key_and_value(comment: str) -> tuple[str, str | None]:
+    key, _, value = comment[1:].partition("=")
+    return key.strip(), value.strip() or None
+
+
 def _probability(text: str | None) -> float | None:
     with suppress(TypeError, ValueError):
         if 0 <= (value := float(text)) <= 1:  # type: ignore[arg-type]
             return value
     return None
-
-
-def _first_fault(column: Sequence[Any]) -> str | None:
-    """The number and fault of the first word whose cell cannot be written."""
-    with suppress(TypeError):  # the whole column at once is much the quicker way to say no
-        if not _UNWRITABLE_IN_CELL.search("".join(column)) and all(map(str.strip, column)):
-            return None
-    faults = enumerate(map(_cell_fault, column), 1)
-    return next((f"{word} {fault}" for word, fault in faults if fault), None)
-
-
-def _cell_fault(cell: object) -> str | None:
-    if not isinstance(cell, str):
-        return f"is {quote(cell)}, not a string"
-    if not cell.strip(" "):
-        return "is empty"
-    if found := _UNWRITABLE_IN_CELL.search(cell):
-        return f"holds {found[0]!r}, but CoNLL-U allows no tab, line break, NUL or surrogate"
-    return None
-
-
-def _token_cells(token: Mapping[str, Any], default_id: int, place: str) -> list[str]:
-    if fault := _cell_fault(token.get("form")):
-        raise TreebankError(f"{place}: the form {fault}")
-    cells = []
-    for name in FIELDS:
-        value = token.get(name)
-        if name == "id" and value in (None, "_"):
-            value = default_id
-        try:
-            cell = "_" if isinstance(value, list) and not value else serialize_field(value) or "_"
-        except (ParseException, LookupError, TypeError, ValueError):
-            raise TreebankError(f"{place}: {name} cannot be {quote(value)}") from None
-        if fault := _cell_fault(cell):
-            raise TreebankError(f"{place}: {name} {fault}")
-        cells.append(cell)
-    if cells[0].lstrip(" ").startswith("#"):
-        raise TreebankError(f"{place}: id cannot be {quote(cells[0])}")
-    return cells
-
-
-def _parse_cell(cells: list[str], column: int) -> Any:
-    """A cell as the conllu package holds it, or as text where that package has no form for it."""
-    parser = DEFAULT_FIELD_PARSERS.get(FIELDS[column])
-    try:
-        return parser(cells, column) if parser else cells[column]
-    except (ParseException, ValueError):
-        return cells[column]

@@ -28,29 +28,21 @@ def find_gaps(text: str, forms: Sequence[str]) -> list[str] | None:
     return None if rest else gaps
 
 
-def guess_gaps(forms: Sequence[str], misc: Sequence[str]) -> list[str]:
-    """The gaps by `SpaceAfter`. Where no word has that, as in CoNLL-X, the script decides.
+def gaps_of(forms: Sequence[str], misc: Sequence[str], text: str) -> list[str]:
+    """The gaps in `text` if the forms spell it, or else by `SpaceAfter`, or else by the script.
 
-    >>> guess_gaps(["在", "New", "York", "。"], "____")
+    >>> gaps_of(["在", "New", "York", "。"], "____", "")
     ['', ' ', '', '']
     """
-    joined = [attribute(cell, "SpaceAfter") == "No" for cell in misc]
-    if not any(joined):
-        return script_gaps(forms)
-    return [*("" if is_joined else " " for is_joined in joined[: len(forms) - 1]), ""]
-
-
-def is_unspaced(forms: Sequence[str]) -> bool:
-    """Whether a good part of the words are in a script that has no spaces."""
-    return 5 * sum(bool(_UNSPACED.search(form)) for form in forms) >= 2 * len(forms)
-
-
-def script_gaps(forms: Sequence[str]) -> list[str]:
-    """Spaces throughout, or in a script without them only between foreign words and numbers."""
-    is_spaced = not is_unspaced(forms)
-    pairs = (a[-1] + b[0] for a, b in itertools.pairwise(forms))
-    gaps = (is_spaced or (pair.isalnum() and not _UNSPACED.search(pair)) for pair in pairs)
-    return [*(" " * is_gap for is_gap in gaps), ""]
+    gaps = find_gaps(text, forms) or [
+        *("" if attribute(cell, "SpaceAfter") == "No" else " " for cell in misc[:-1]),
+        "",
+    ]
+    # Converters join Chinese words with spaces too, which would give the segmentation away.
+    if all(gaps[:-1]) and 5 * sum(bool(_UNSPACED.search(f)) for f in forms) >= 2 * len(forms):
+        pairs = (a[-1] + b[0] for a, b in itertools.pairwise(forms))
+        return [*(" " * (pair.isalnum() and not _UNSPACED.search(pair)) for pair in pairs), ""]
+    return gaps
 
 
 def describe_gap(gap: str) -> str:

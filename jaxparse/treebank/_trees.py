@@ -16,7 +16,7 @@ def check_tree(sentence: Sentence, *, partial: bool = False) -> None:
 
     def fault(word: int, cause: str) -> TreebankError:
         form = quote(sentence.forms[word - 1])
-        return TreebankError(f"{sentence._word_location(word)}: word {word} ({form}) {cause}")
+        return TreebankError(f"{sentence.location_of(word)}: word {word} ({form}) {cause}")
 
     length = len(sentence)
     for word, (head, label) in enumerate(zip(sentence.heads, sentence.labels, strict=True), 1):

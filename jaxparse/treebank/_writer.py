@@ -2,12 +2,11 @@
 
 import gzip
 import os
-import re
-import secrets
-import stat
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,81 +28,59 @@ def write(sentences: Iterable[Sentence], destination: str | os.PathLike[str]) ->
 
 def write_text(texts: Iterable[str], destination: str | os.PathLike[str]) -> None:
     """Stream pieces of any text, with all the guarantees of `write`."""
-    if os.fspath(destination) == "-":
-        _write_standard_output(texts)
+    name = os.fspath(destination)
+    if name == "-" and not hasattr(sys.stdout, "buffer"):  # A notebook's output takes only text.
+        sys.stdout.writelines(texts)
         return
-    with _open(os.fspath(destination)) as file:
-        if Path(destination).suffix.lower() == ".gz":
-            # No name and no time in the header: the same sentences give the same bytes.
-            with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as compressed:
-                compressed.writelines(map(str.encode, texts))
-        else:
-            file.writelines(map(str.encode, texts))
-
-
-def _write_standard_output(texts: Iterable[str]) -> None:
-    # Bytes bypass the locale's encoding and line endings. A notebook's output takes only text.
-    binary = getattr(sys.stdout, "buffer", None)
-    sys.stdout.flush()
-    for text in texts:
-        if binary is None:
-            sys.stdout.write(text)
-        else:
-            binary.write(text.encode())
-    sys.stdout.flush()
-
-
-def _open(name: str) -> AbstractContextManager[BinaryIO]:
-    path = Path(name)
-    try:
-        if name.endswith(("/", os.sep)):
-            raise IsADirectoryError("the name is a directory's")
+    with ExitStack() as stack:
         try:
-            existing = path.stat()
-        except FileNotFoundError:
-            existing = None
-        if existing and (descriptor := _named_descriptor(path)) is not None:
-            return os.fdopen(os.dup(descriptor), "wb")  # reopening would undo a shell's >>
-        if existing and not stat.S_ISREG(existing.st_mode):
-            return path.open("wb")
-        if existing and not os.access(path, os.W_OK):
-            raise PermissionError("the file is read-only")
-        target = path.resolve()
-        temporary = target.with_name(f".jaxparse-{secrets.token_hex(8)}.part")
-        return _replacing(target, existing, temporary, temporary.open("xb"))
-    except FileNotFoundError as error:
-        raise TreebankError(f"{name}: cannot write it: its directory does not exist") from error
-    except OSError as error:
-        raise TreebankError(f"{name}: cannot write it: {error.strerror or error}") from error
-
-
-def _named_descriptor(path: Path) -> int | None:
-    """The open file descriptor that a path such as /dev/stdout or /dev/fd/3 stands for."""
-    while True:
-        path = path.parent.resolve() / path.name
-        if found := re.fullmatch(rf"(?:/dev|/proc/{os.getpid()})/fd/([0-9]+)", path.as_posix()):
-            return int(found[1])
-        if not path.is_symlink():
-            return None
-        path = path.parent / path.readlink()
+            file: BinaryIO | gzip.GzipFile = stack.enter_context(_open(name))
+        except FileNotFoundError as error:
+            raise TreebankError(f"{name}: cannot write it: its directory does not exist") from error
+        except OSError as error:
+            raise TreebankError(f"{name}: cannot write it: {error.strerror or error}") from error
+        if name.lower().endswith(".gz"):
+            # No name and no time in the header: the same sentences give the same bytes.
+            file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
+        file.writelines(map(str.encode, texts))
 
 
 @contextmanager
-def _replacing(
-    target: Path, existing: os.stat_result | None, temporary: Path, file: BinaryIO
-) -> Iterator[BinaryIO]:
-    try:
-        with file:
-            if existing:
-                if hasattr(os, "chown"):
-                    with suppress(OSError):  # allowed within one's own groups, and for root
-                        os.chown(temporary, -1, existing.st_gid)
-                        os.chown(temporary, existing.st_uid, -1)
-                with suppress(OSError):  # some file systems have no modes
-                    temporary.chmod(stat.S_IMODE(existing.st_mode))
+def _open(name: str) -> Iterator[BinaryIO]:
+    path = Path(name)
+    if name == "-":  # Bytes bypass the locale's encoding and line endings.
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+        sys.stdout.flush()
+    elif path.exists() and (descriptor := _descriptor(path)):
+        with os.fdopen(os.dup(descriptor), "wb") as file:  # Reopening would undo a shell's >>.
+            yield file
+    else:
+        target = Path(os.path.realpath(path))
+        # Pipes and devices are written directly, and `open` says what is wrong with the rest.
+        is_special = name.endswith(os.sep) or (os.path.lexists(target) and not target.is_file())
+        with open(name, "wb") if is_special else _replacing(target) as file:  # noqa: PTH123
+            yield file
+
+
+def _descriptor(path: Path) -> int | None:
+    """The open file that a path such as /dev/fd/3 stands for, or a link such as /dev/stdout."""
+    if path.parent.resolve() == Path("/dev/fd").resolve():
+        return int(path.name)
+    return _descriptor(path.parent / path.readlink()) if path.is_symlink() else None
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[BinaryIO]:
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError("the file is read-only")
+    with tempfile.TemporaryDirectory(prefix=".jaxparse-", dir=target.parent) as folder:
+        with (staged := Path(folder, target.name)).open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):  # The target may be new, or another user's.
+            shutil.copymode(target, staged)
+            shutil.chown(staged, group=target.stat().st_gid)
+            shutil.chown(staged, user=target.stat().st_uid)
+        staged.replace(target)

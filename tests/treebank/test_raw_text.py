@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxparse.treebank import Sentence, TreebankError, check_tree, read
+from jaxparse.treebank import RawText, Sentence, TreebankError, check_tree, read
 from jaxparse.treebank._paragraphs import characters, split_sentences
+from jaxparse.treebank._reader import read_strings
 
 
 @pytest.mark.parametrize(
@@ -34,7 +35,8 @@ def test_every_character_of_a_text_survives_reading_cutting_and_writing(tmp_path
     path = tmp_path_factory.getbasetemp() / "raw.txt"
     path.write_bytes(text.encode())
     raw = list(read(path, format="text"))
-    cut = [sentence._with_words([1] * len(characters(sentence.text))) for sentence in raw]
+    cut = [Sentence.from_raw(s.raw, [1] * len(characters(s.text))) for s in raw]
+    assert all(text[word.start : word.end] == word.form for s in cut for word in s)
     path.write_bytes("".join(sentence.to_conllu() for sentence in cut).encode())
     assert list(read(path)) == cut
 
@@ -45,7 +47,7 @@ def test_every_character_of_a_text_survives_reading_cutting_and_writing(tmp_path
 
 
 def test_white_space_is_recorded_after_each_word():
-    words = Sentence.from_text(" 用 JAX\u3000 寫程式 ")._with_words([1, 3, 1, 2]).to_tokenlist()
+    words = Sentence.from_raw(RawText(" 用 JAX\u3000 寫程式 ", ""), [1, 3, 1, 2]).to_tokenlist()
     assert words.metadata["text"] == "用 JAX\u3000 寫程式"
     assert [token["misc"] for token in words] == [
         None,
@@ -83,10 +85,10 @@ def test_a_huge_line_without_a_stop_is_refused_with_its_place(tmp_path, unit):
 
 
 def test_confidences_are_replaced_and_removed_and_other_attributes_stay():
-    sentence = Sentence.from_text("a b")._with_words([1, 1])
-    rated = sentence._with_confidences([0.1, 0.2])._with_confidences([0.25, 1.0])
+    sentence = Sentence.from_forms(["a", "b"]).with_misc("Gloss", ["x", None])
+    rated = sentence.with_columns(confidences=[0.1, 0.2]).with_columns(confidences=[0.25, 1.0])
     assert (sentence.confidences, rated.confidences) == ((None, None), (0.25, 1.0))
-    assert rated._with_confidences(None) == sentence
+    assert rated.with_rank(1, -0.5).without_ratings() == sentence
 
 
 def test_a_partial_tree_may_lack_heads_but_not_hold_a_cycle():
@@ -94,3 +96,21 @@ def test_a_partial_tree_may_lack_heads_but_not_hold_a_cycle():
     check_tree(words.with_tree([2, None, 2], [None] * 3), partial=True)
     with pytest.raises(TreebankError, match="cycle"):
         check_tree(words.with_tree([2, 1, None], [None] * 3), partial=True)
+
+
+def test_offsets_index_the_string_that_was_given():
+    texts = ["\ufeff 好。 e\u0301好\r\n\n\u3000走", "再見"]
+    cut = [Sentence.from_raw(s.raw, [1] * len(characters(s.text))) for s in read_strings(texts)]
+    assert [[(word.start, word.end) for word in sentence] for sentence in cut] == [
+        [(2, 3), (3, 4)],
+        [(5, 7), (7, 8)],
+        [(12, 13)],
+        [(0, 1), (1, 2)],
+    ]
+    assert [sentence.raw for sentence in cut] == [None] * 4
+
+
+@pytest.mark.parametrize("sizes", [[2, 1], [1, 1], [1, 2, 1]])
+def test_words_must_spell_the_text_and_span_no_space(sizes):
+    with pytest.raises(TreebankError, match="here: "):
+        Sentence.from_raw(RawText("a bc", "here"), sizes)

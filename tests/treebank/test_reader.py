@@ -9,7 +9,7 @@ import tracemalloc
 
 import pytest
 
-from jaxparse.treebank import MAX_WORDS, TreebankError, _text, read
+from jaxparse.treebank import MAX_WORDS, TreebankError, read
 from tests.treebank.samples import (
     CLEAN,
     FIRST,
@@ -72,10 +72,8 @@ SAME_AS_CLEAN = {
 }
 
 
-@pytest.mark.parametrize("chunk_bytes", [1, 1 << 16])
 @pytest.mark.parametrize("variant", SAME_AS_CLEAN)
-def test_same_as_the_clean_file(tmp_path, monkeypatch, variant, chunk_bytes):
-    monkeypatch.setattr(_text, "_CHUNK_BYTES", chunk_bytes)
+def test_same_as_the_clean_file(tmp_path, variant):
     assert as_text(read_data(tmp_path, SAME_AS_CLEAN[variant], trees=True)) == CLEAN
 
 

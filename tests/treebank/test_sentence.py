@@ -5,7 +5,7 @@ import conllu
 import numpy as np
 import pytest
 
-from jaxparse.treebank import MAX_WORDS, Sentence, TreebankError
+from jaxparse.treebank import MAX_WORDS, Sentence, TreebankError, Word
 from tests.treebank.samples import CLEAN, FIRST, ODD_FORMS, SECOND, read_data
 
 
@@ -121,3 +121,49 @@ def test_tokens_are_read_by_key():
 def test_bad_tokenlists(token, metadata, cause):
     with pytest.raises(TreebankError, match=cause):
         Sentence.from_tokenlist(conllu.TokenList([{"form": "a", **token}], metadata))
+
+
+def test_words_are_objects(tmp_path):
+    [sentence] = read_data(tmp_path, FIRST)
+    cells = "Do", "do", "AUX", "VB", "Mood=Imp", 3, "aux", "3:aux", "Gloss=do=IMP"
+    assert sentence[0] == Word(1, *cells, start=None, end=None)
+    assert [(w.id, w.form) for w in sentence] == [(1, "Do"), (2, "n't"), (3, "go"), (4, "!")]
+    assert (sentence[-1].id, sentence[1:3]) == (4, list(sentence)[1:3])
+    with pytest.raises(IndexError):
+        sentence[4]
+
+
+def test_tokens_group_the_words(tmp_path):
+    [sentence] = read_data(tmp_path, FIRST)
+    tokens = [(token.form, list(token.ids), token.is_multiword) for token in sentence.tokens]
+    assert tokens == [("Don't", [1, 2], True), ("go", [3], False), ("!", [4], False)]
+    assert sentence.multiword_tokens == sentence.tokens[:1]
+
+
+@pytest.mark.parametrize("name", ["lemmas", "upos", "xpos", "feats", "labels", "deps", "misc"])
+def test_any_column_is_written_back_alone(tmp_path, name):
+    [sentence] = read_data(tmp_path, SECOND)
+    changed = sentence.with_columns(**{name: np.array(["new", None])})
+    assert getattr(changed, name) == ("new", None if name == "labels" else "_")
+    assert [changed] == read_data(tmp_path, changed.to_conllu())
+    assert changed.with_columns(**{name: getattr(sentence, name)}) == sentence
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ({"forms": ["a"]}, "unknown column 'forms'"),
+        ({"upos": ["X", "X"]}, "2 upos for 1 words"),
+        ({"feats": ["a\nb"]}, "line break"),
+    ],
+)
+def test_with_columns_refuses(columns, cause):
+    with pytest.raises(TreebankError, match=cause):
+        Sentence.from_forms(["a"]).with_columns(**columns)
+
+
+def test_metadata_is_changed_in_place_or_added(tmp_path):
+    [sentence] = read_data(tmp_path, FIRST)
+    changed = sentence.with_metadata(genre="news", sent_id=7)
+    assert changed.comments == ("# sent_id = 7", *sentence.comments[1:], "# genre = news")
+    assert changed.metadata["note"] == "second"

@@ -1,12 +1,24 @@
 """What every display says about a sentence, which need not be a whole or valid tree."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from jaxparse.treebank._display.text import printable
-from jaxparse.treebank._sentence import Sentence
+from jaxparse.display._text import printable
 
 _CAPTIONS = {"sent_id": "{}", "rank": "rank {}", "score": "score {}"}
+
+
+class Tree(Protocol):
+    """What is drawn of a `treebank.Sentence`, which draws itself in notebooks through here."""
+
+    @property
+    def text(self) -> str: ...
+    @property
+    def metadata(self) -> Mapping[str, str | None]: ...
+    @property
+    def confidences(self) -> Sequence[float | None]: ...
+    def __iter__(self) -> Iterator[Any]: ...
 
 
 class Shade(Enum):
@@ -37,20 +49,19 @@ class Word(NamedTuple):
         return Shade.DOUBTFUL if round(self.confidence, 2) >= 0.6 else Shade.UNLIKELY
 
 
-def words_of(sentence: Sentence) -> list[Word]:
-    words = []
-    columns = sentence.forms, sentence.upos, sentence.labels, sentence.heads, sentence.confidences
-    for number, (form, tag, label, head, confidence) in enumerate(zip(*columns, strict=True), 1):
-        label = label or ""
-        if head is not None and (head == number or not 0 <= head <= len(sentence)):
+def words_of(sentence: Tree) -> list[Word]:
+    words, confidences = [], sentence.confidences
+    for word, confidence in zip(sentence, confidences, strict=True):
+        label, head = word.label or "", word.head
+        if head is not None and (head == word.id or not 0 <= head <= len(confidences)):
             label, head = f"{label} (head {head})".lstrip(), None
-        texts = printable(form), "" if tag == "_" else printable(tag), printable(label)
-        words.append(Word(number, *texts, head, confidence))
+        form, tag, label = map(printable, (word.form, "" if word.upos == "_" else word.upos, label))
+        words.append(Word(word.id, form, tag, label, head, confidence))
     return words
 
 
-def caption_of(sentence: Sentence) -> str:
+def caption_of(sentence: Tree) -> str:
     """The id, rank and score, as far as the comments give them."""
-    values = sentence._metadata()
+    values = sentence.metadata
     parts = [template.format(values[key]) for key, template in _CAPTIONS.items() if values.get(key)]
     return printable(", ".join(parts))

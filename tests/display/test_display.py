@@ -13,13 +13,13 @@ import pytest
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import TextToPath
 
-from jaxparse.treebank import Sentence, is_projective
-from jaxparse.treebank._display import (
+from jaxparse.display import (
     print_trees,
     to_html_fragment,
     to_html_page,
     to_svg_document,
 )
+from jaxparse.treebank import Sentence, is_projective
 from tests.treebank.samples import ODD_FORMS, read_data, table, word
 
 SVG = "{http://www.w3.org/2000/svg}"

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from wcwidth import wcwidth
+
 # What commands a terminal, breaks a line, reorders its neighbours or is not allowed in XML.
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]"
@@ -26,15 +28,6 @@ def escape(text: str) -> str:
     return html.escape(printable(text))
 
 
-def columns(text: str) -> int:
-    r"""The width in a terminal.
-
-    >>> columns("e\u0301"), columns("中文")
-    (1, 4)
-    """
-    return sum(map(_columns, text))
-
-
 def ems(text: str) -> float:
     """The width in a sans-serif font. The viewer picks the font, so this errs on the wide side."""
     return sum(map(_ems, text))
@@ -45,19 +38,12 @@ def is_right_to_left(words: Iterable[str]) -> bool:
     return sum(map(_direction, words)) < 0
 
 
-def _columns(character: str) -> int:
-    is_syllable_tail = "\u1160" <= character <= "\u11ff"  # of decomposed Hangul
-    if is_syllable_tail or unicodedata.category(character) in ("Mn", "Me", "Cf"):
-        return 0
-    return 2 if unicodedata.east_asian_width(character) in ("W", "F") else 1
-
-
 def _ems(character: str) -> float:
     if character in "fijlrtI.,:;!'() ":
         return 0.38
     if character in "mwMW@%æœжмфшщыюЖМФШЩЫЮ":
         return 0.98
-    if (width := _columns(character)) == 0:
+    if (width := wcwidth(character)) == 0:
         return 0.0
     if unicodedata.category(character) == "So":  # emoji, mostly
         return 1.25

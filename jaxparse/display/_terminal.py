@@ -12,10 +12,11 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from jaxparse.treebank._display.content import Shade, Word, caption_of, words_of
-from jaxparse.treebank._display.stacking import stack
-from jaxparse.treebank._display.text import columns, printable
-from jaxparse.treebank._sentence import Sentence
+from wcwidth import wcswidth
+
+from jaxparse.display._content import Shade, Tree, Word, caption_of, words_of
+from jaxparse.display._stacking import stack
+from jaxparse.display._text import printable
 
 _GLYPHS = "─│►╭╰├┬┴┼"
 _TO_ASCII = str.maketrans(_GLYPHS, "-|>++++++")
@@ -24,7 +25,7 @@ _RESET = "\x1b[0m"
 _DEEPEST_NESTING = 20  # a level takes two columns
 
 
-def print_trees(sentences: Iterable[Sentence], stream: TextIO) -> None:
+def print_trees(sentences: Iterable[Tree], stream: TextIO) -> None:
     """Draw each sentence as it comes, in the characters and colours that the stream can take."""
     colour = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     for sentence in sentences:
@@ -32,7 +33,7 @@ def print_trees(sentences: Iterable[Sentence], stream: TextIO) -> None:
         print(*lines, "", sep="\n", file=stream, flush=True)
 
 
-def _lines(sentence: Sentence, encoding: str, colour: bool) -> list[str]:
+def _lines(sentence: Tree, encoding: str, colour: bool) -> list[str]:
     def encodable(text: str) -> str:
         return text.encode(encoding, "backslashreplace").decode(encoding)
 
@@ -60,7 +61,7 @@ def _lines(sentence: Sentence, encoding: str, colour: bool) -> list[str]:
 
 
 def _pad(cells: Sequence[str]) -> list[str]:
-    widths = list(map(columns, cells))
+    widths = list(map(wcswidth, cells))
     widest = max(widths)
     return [cell + " " * (widest - width) for cell, width in zip(cells, widths, strict=True)]
 

@@ -9,10 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
-from jaxparse.treebank._display.content import Shade, Word, caption_of, words_of
-from jaxparse.treebank._display.layout import FORM_SIZE, NOTE_SIZE, Arc, lay_out, notes_of
-from jaxparse.treebank._display.text import ems, escape, is_right_to_left
-from jaxparse.treebank._sentence import Sentence
+from jaxparse.display._content import Shade, Tree, Word, caption_of, words_of
+from jaxparse.display._layout import FORM_SIZE, NOTE_SIZE, Arc, lay_out, notes_of
+from jaxparse.display._text import ems, escape, is_right_to_left
 
 # Middle tones, which can be read on white and on black.
 _COLOURS = {Shade.PLAIN: "currentColor", Shade.DOUBTFUL: "#b07800", Shade.UNLIKELY: "#e5433d"}
@@ -36,7 +35,7 @@ def to_svg_element(drawing: Drawing) -> str:
     return f"{_start(drawing.width, drawing.height, style)}{drawing.elements}</svg>"
 
 
-def to_svg_document(sentences: Iterable[Sentence]) -> Iterator[str]:
+def to_svg_document(sentences: Iterable[Tree]) -> Iterator[str]:
     """One picture of all the sentences, in pieces. Its size comes first, so all are held."""
     drawings = [_add_caption(draw(sentence), caption_of(sentence)) for sentence in sentences]
     width = max((drawing.width for drawing in drawings), default=0) + 2 * _MARGIN
@@ -52,11 +51,11 @@ def to_svg_document(sentences: Iterable[Sentence]) -> Iterator[str]:
     yield "</svg>\n"
 
 
-def draw(sentence: Sentence) -> Drawing:
+def draw(sentence: Tree) -> Drawing:
     words = words_of(sentence)
     centres, arcs, exact_width = lay_out(words)
     width = math.ceil(exact_width)
-    if right_to_left := is_right_to_left(sentence.forms):
+    if right_to_left := is_right_to_left(word.form for word in sentence):
         centres = [width - x for x in centres]
         arcs = [_mirror(arc, width) for arc in arcs]
     floor = max((arc.level * _LEVEL_HEIGHT + _LINE_HEIGHT + 2 for arc in arcs), default=0)

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from jaxparse.treebank._display.content import caption_of
-from jaxparse.treebank._display.svg import draw, to_svg_element
-from jaxparse.treebank._display.text import escape
-from jaxparse.treebank._sentence import Sentence
+from jaxparse.display._content import Tree, caption_of
+from jaxparse.display._svg import draw, to_svg_element
+from jaxparse.display._text import escape
 
 _PAGE_START = """\
 <!DOCTYPE html>
@@ -28,14 +27,14 @@ g:hover {{ stroke-width: 2.5 }}
 """
 
 
-def to_html_page(sentences: Iterable[Sentence], title: str) -> Iterator[str]:
+def to_html_page(sentences: Iterable[Tree], title: str) -> Iterator[str]:
     """A whole page, in pieces of a sentence each."""
     yield _PAGE_START.format(title=escape(title))
     yield from map(to_html_fragment, sentences)
     yield "</body>\n</html>\n"
 
 
-def to_html_fragment(sentence: Sentence) -> str:
+def to_html_fragment(sentence: Tree) -> str:
     """One sentence, which needs nothing from the page around it and changes nothing there."""
     drawing = draw(sentence)
     direction, side = ("rtl", "right") if drawing.right_to_left else ("ltr", "left")

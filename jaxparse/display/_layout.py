@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from jaxparse.treebank._display.content import Word
-from jaxparse.treebank._display.stacking import stack
-from jaxparse.treebank._display.text import ems
+from jaxparse.display._content import Word
+from jaxparse.display._stacking import stack
+from jaxparse.display._text import ems
 
 FORM_SIZE = 16
 NOTE_SIZE = 11
