@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Literal
 
 import jaxparse
-from experiments._chinese_paper import PRESETS, STUDY, VARIANTS
-from experiments._chinese_report import summarize, write_report
-from experiments._command import Experiment, Folder, Names, Options
-from experiments._datasets import CHINESE_SAMPLE, Dataset, sample_treebank
-from experiments._plan import apply_settings
-from experiments._records import Configuration, Scores, hash_files
-from experiments._runner import Run, attachment_scores, say
+from experiments._papers.chinese import PRESETS, STUDY, VARIANTS
+from experiments._reporting.chinese import summarize, write_report
+from experiments._running.command import Experiment, Folder, Names, Options
+from experiments._running.datasets import CHINESE_SAMPLE, Dataset, sample_treebank
+from experiments._running.plan import apply_settings
+from experiments._running.records import Configuration, Scores, hash_files
+from experiments._running.runner import Run, attachment_scores, say
 from jaxparse import JaxparseError, Recipe, evaluation
 from jaxparse.treebank import Sentence, Treebank, download_treebank, find_treebanks
 

@@ -10,12 +10,13 @@ from typing import Annotated, Literal
 
 import tyro
 
-from experiments import _paper, _plan
-from experiments._command import Experiment, Folder, Names, Options
-from experiments._datasets import ENGLISH_SAMPLE, Dataset, sample_treebank
-from experiments._records import Sampling
-from experiments._report import summarize, write_report
-from experiments._runner import Run, attachment_scores, say
+from experiments._papers import study as paper
+from experiments._reporting.study import summarize, write_report
+from experiments._running import plan
+from experiments._running.command import Experiment, Folder, Names, Options
+from experiments._running.datasets import ENGLISH_SAMPLE, Dataset, sample_treebank
+from experiments._running.records import Sampling
+from experiments._running.runner import Run, attachment_scores, say
 from jaxparse import JaxparseError
 from jaxparse.treebank import Treebank, download_treebank, find_treebanks
 
@@ -28,7 +29,7 @@ For the real study, which downloads the paper's UD treebanks and takes many hour
 class _Options(Options):
     out: Folder = Path("runs/grid")
     """The folder for records, checkpoints, predictions and the report."""
-    recipes: Names = _paper.SYSTEMS
+    recipes: Names = paper.SYSTEMS
     """lstm1, lstm2, biaffine or sparse, with -fo, -sib, -so or -to; default; small-data."""
     sizes: Annotated[tuple[float, ...], tyro.conf.arg(metavar="SHARE ...")] = ()
     """Shares of the training set, such as 1 0.1. Without this or a preset, all of it."""
@@ -56,7 +57,7 @@ def _check(options: _Options) -> None:
     """Refuse what can be refused without reading or downloading any data."""
     if not options.recipes:
         raise JaxparseError("--recipes needs at least one name")
-    _plan.resolve_recipes(options.recipes, options.settings)
+    plan.resolve_recipes(options.recipes, options.settings)
     for size in options.sizes:
         if not 0 < size <= 1:
             raise JaxparseError(f"--sizes takes shares above 0 and up to 1, not {size:g}")
@@ -76,28 +77,29 @@ def _find_treebanks(options: _Options) -> list[Treebank]:
     elif options.preset:
         # Workers that disagreed about the treebanks would split the runs differently.
         _, shards = options.share
-        treebanks = _plan.download_paper_treebanks(options.release, all_or_none=shards > 1)
+        treebanks = plan.download_paper_treebanks(options.release, all_or_none=shards > 1)
     else:
         treebanks = [sample_treebank(ENGLISH_SAMPLE)]
     if options.preset and not options.treebanks:
-        treebanks = _plan.keep_paper_treebanks(treebanks)
+        treebanks = plan.keep_paper_treebanks(treebanks)
     return treebanks
 
 
 def _plan_runs(dataset: Dataset, options: _Options) -> list[Run]:
     data = dataset.fingerprint
-    defaults: Sequence[str] = _plan.SAMPLE_SETTINGS if options.uses_sample else ()
+    defaults: Sequence[str] = plan.SAMPLE_SETTINGS if options.uses_sample else ()
     if data.penn:
-        defaults = _plan.penn_settings(dataset)
+        defaults = plan.penn_settings(dataset)
         say(
             f"{data.treebank} is annotated like the Penn Treebank, so unless --set says otherwise "
             f"its Penn tags are read and punctuation is not scored ({' '.join(defaults)})."
         )
-    return _plan.plan_runs(
+    return plan.plan_runs(
         dataset,
-        _plan.resolve_recipes(options.recipes, [*defaults, *options.settings]),
-        sizes=options.sizes or (_paper.sizes(data) if options.preset else (1,)),
-        samples=options.samples or (_paper.SAMPLES if options.preset else 1),
+        plan.resolve_recipes(options.recipes, [*defaults, *options.settings]),
+        sizes=options.sizes
+        or (paper.sizes(data.treebank, len(dataset.train)) if options.preset else (1,)),
+        samples=options.samples or (paper.SAMPLES if options.preset else 1),
         sampling=options.sampling,
     )
 

@@ -12,7 +12,7 @@ import conllu
 import numpy as np
 
 import jaxparse
-from experiments._chinese_paper import PRESETS
+from experiments._papers.chinese import PRESETS
 from experiments.benchmark._process import Usage, run_command
 from experiments.benchmark._section import Report, Settings, figure, progress
 from experiments.benchmark._timing import time_side_by_side

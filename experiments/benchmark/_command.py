@@ -10,9 +10,9 @@ from typing import Annotated, Any
 
 import tyro
 
-from experiments._environment import describe_environment
-from experiments._files import write_atomically
-from experiments._runner import USER_ERRORS
+from experiments._running.environment import describe_environment
+from experiments._running.files import write_atomically
+from experiments._running.runner import USER_ERRORS
 from experiments.benchmark import (
     _characters,
     _functions,

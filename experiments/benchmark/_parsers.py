@@ -8,8 +8,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 import jaxparse
-from experiments._datasets import ENGLISH_SAMPLE, Dataset, load_dataset, sample_treebank
-from experiments._formats import escape_markdown
+from experiments._reporting.formats import escape_markdown
+from experiments._running.datasets import ENGLISH_SAMPLE, Dataset, load_dataset, sample_treebank
 from experiments.benchmark._peer_parsers import SUPAR, UDPIPE, FileToFile, installed_peers
 from experiments.benchmark._process import run_command
 from experiments.benchmark._section import Report, Settings, figure

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from tqdm import tqdm
 
-from experiments._formats import markdown_table
+from experiments._reporting.formats import markdown_table
 
 Item = TypeVar("Item")
 

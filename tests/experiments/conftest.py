@@ -4,8 +4,10 @@ from types import SimpleNamespace
 import pytest
 
 import jaxparse
-from experiments import _charts, _runner, grid
-from experiments._records import read_records
+from experiments import grid
+from experiments._reporting import charts
+from experiments._running import runner
+from experiments._running.records import read_records
 from tests.experiments.fakes import Trainer, write_treebank
 
 
@@ -22,8 +24,8 @@ def offline(tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_drawing(monkeypatch):
-    monkeypatch.setattr(_charts, "draw", lambda chart, variants: None)
-    monkeypatch.setattr(_charts, "as_png", lambda figure: b"")
+    monkeypatch.setattr(charts, "draw", lambda chart, variants: None)
+    monkeypatch.setattr(charts, "as_png", lambda figure: b"")
 
 
 @pytest.fixture
@@ -31,7 +33,7 @@ def trainer(monkeypatch, no_drawing):
     """Replace training and drawing, which leaves the grid's own logic and takes no time."""
     stand_in = Trainer()
     monkeypatch.setitem(vars(jaxparse), "train", stand_in)
-    monkeypatch.setattr(_runner, "_release_memory", lambda: None)
+    monkeypatch.setattr(runner, "_release_memory", lambda: None)
     return stand_in
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 from types import SimpleNamespace
 
-from experiments._records import Configuration, DataFingerprint, Record
+from experiments._running.records import Configuration, DataFingerprint, Record
 from jaxparse import Recipe
 
 # Attaching each word to the one before gets words 3 and 4 right, and the label of word 4.

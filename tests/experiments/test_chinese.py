@@ -9,9 +9,10 @@ from types import SimpleNamespace
 import pytest
 
 import jaxparse
-from experiments import _runner, chinese
-from experiments._chinese_paper import STUDY
-from experiments._records import read_records
+from experiments import chinese
+from experiments._papers.chinese import STUDY
+from experiments._running import runner
+from experiments._running.records import read_records
 from tests.support import ROOT_FOLDER
 
 
@@ -42,7 +43,7 @@ def calls(monkeypatch, no_drawing):
         return SimpleNamespace(parser=parser, summary=Summary(len(train), {"gamma_head": 0.125}))
 
     monkeypatch.setitem(vars(jaxparse), "train", train)
-    monkeypatch.setattr(_runner, "_release_memory", lambda: None)
+    monkeypatch.setattr(runner, "_release_memory", lambda: None)
     return calls
 
 

@@ -3,9 +3,9 @@ import statistics
 
 import pytest
 
-from experiments._contrasts import Contrast, estimate
-from experiments._records import read_record, write_record
-from experiments._sentence_counts import count_by_sentence
+from experiments._reporting.contrasts import Contrast, estimate
+from experiments._running.records import read_record, write_record
+from experiments._running.sentence_counts import count_by_sentence
 from jaxparse import JaxparseError
 from jaxparse.evaluation import compare, score
 from tests.evaluation.resegmenting import sentence

@@ -1,6 +1,6 @@
 import pytest
 
-from experiments._datasets import sample_indices
+from experiments._running.datasets import sample_indices
 
 
 @pytest.mark.parametrize(("total", "size", "count"), [(4303, 0.1, 430), (7, 0.5, 4), (9, 0.99, 9)])

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 import jaxparse
-from experiments import _paper
-from experiments._datasets import sample_treebank
-from experiments._records import read_records
+from experiments._papers import study as paper
+from experiments._running.datasets import sample_treebank
+from experiments._running.records import read_records
 from jaxparse import evaluation, treebank
 
 
@@ -67,6 +67,6 @@ def test_the_command_with_no_arguments_trains_the_six_systems(tmp_path, offline)
     assert "sample figures" in stdout
     records = read_records(tmp_path / "runs" / "grid" / "records").values()
     uas = {record.configuration.recipe["name"]: record.test.uas for record in records}
-    assert set(uas) == set(_paper.SYSTEMS)
+    assert set(uas) == set(paper.SYSTEMS)
     assert min(uas.values()) > 50
     assert (tmp_path / "runs" / "grid" / "report" / "figure4.png").exists()

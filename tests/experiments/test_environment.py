@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 
-from experiments._environment import describe_environment, process_peak_memory
+from experiments._running.environment import describe_environment, process_peak_memory
 
 
 def test_environment_names_versions_and_devices():

@@ -3,8 +3,8 @@ import io
 import pytest
 from matplotlib.image import imread
 
-from experiments import _charts, _figures
-from experiments._results import System, Variants, arrange
+from experiments._reporting import charts, figures
+from experiments._reporting.results import System, Variants, arrange
 from tests.experiments.fakes import make_record
 
 LSTM = System("lstm2-fo")
@@ -17,21 +17,21 @@ def test_lengths_are_binned_and_averaged_over_the_largest_treebanks():
         make_record(treebank="b", by_length={0: (100, 70), 10: (4, 1)}, **large),
         make_record(by_length={0: (10, 0)}),
     ]
-    chart = _figures.accuracy_by_length(arrange(records))
+    chart = figures.accuracy_by_length(arrange(records))
     assert chart.bars == {("root", LSTM): 80, ("10", LSTM): 25, (">10", LSTM): 30}
     assert "averaged over a, b." in chart.caption
 
 
 def test_lengths_leave_out_a_treebank_that_lacks_a_system():
     records = [make_record(), make_record("sparse-fo"), make_record(uas=0, treebank="he_htb")]
-    assert _figures.accuracy_by_length(arrange(records)).bars["1", LSTM] == 80
+    assert figures.accuracy_by_length(arrange(records)).bars["1", LSTM] == 80
 
 
 def test_deviation_is_over_the_samples_of_small_rows():
     records = [make_record(uas=uas, size=0.1, sample=k) for k, uas in enumerate([77, 79, 81])]
     records += [make_record(size=0.5, sample=k) for k in range(2)]
     records += [make_record("sparse-fo", size=0.1)]
-    chart = _figures.deviation_over_samples(arrange(records))
+    chart = figures.deviation_over_samples(arrange(records))
     assert chart.bars == {("sv_talbanken (1/10)", LSTM): 2}
 
 
@@ -45,7 +45,7 @@ def test_differences_pair_samples_and_weigh_treebanks_equally():
         make_record("sparse-fo", 0, treebank="he_htb", size=0.1, sampling="strided"),
         make_record("lstm2-fo", 99, treebank="he_htb", size=0.1, sampling="strided"),
     ]
-    chart = _figures.relative_to_baseline(arrange(records))
+    chart = figures.relative_to_baseline(arrange(records))
     assert chart.bars == {("small", LSTM): 3}
     assert chart.published["small", LSTM] == pytest.approx((77.64 - 77.68 + 77.14 - 76.61) / 2)
     assert "Small: he_htb (1/10), sv_talbanken (1/10)." in chart.caption
@@ -56,23 +56,23 @@ def test_a_variant_is_compared_with_the_same_variant_of_the_baseline():
     margin = crf | {"settings": []}
     records = [make_record("sparse-fo", 70, **margin), make_record("lstm2-fo", 71, **margin)]
     records += [make_record("sparse-fo", 80, **crf), make_record("lstm2-fo", 78, **crf)]
-    chart = _figures.relative_to_baseline(arrange(records))
+    chart = figures.relative_to_baseline(arrange(records))
     assert chart.bars == {("large", LSTM): 1, ("large", System("lstm2-fo", ("loss=crf",))): -2}
     assert chart.published["large", LSTM] == pytest.approx((92.58 - 91.78 + 87.76 - 86.19) / 2)
 
 
 def test_there_is_no_difference_without_the_baseline():
-    assert _figures.relative_to_baseline(arrange([make_record(), make_record("lstm1-fo")])) is None
+    assert figures.relative_to_baseline(arrange([make_record(), make_record("lstm1-fo")])) is None
 
 
 def test_a_chart_draws_its_numbers_and_keeps_names_as_text():
     # As mathematics this is a syntax error, and the default font has no Chinese.
     name = "_$a^^$ 中"
     odd = System(name, (f"key={name}",))
-    chart = _charts.BarChart({(name, LSTM): 2, (name, odd): -1, ("b", LSTM): 3}, "x", "y", "")
-    figure = _charts.draw(chart, Variants([odd]))
+    chart = charts.BarChart({(name, LSTM): 2, (name, odd): -1, ("b", LSTM): 3}, "x", "y", "")
+    figure = charts.draw(chart, Variants([odd]))
     [axes] = figure.axes
     bars = [(round(bar.get_center()[0]), bar.get_height()) for bar in axes.patches]
     assert bars == [(0, 2), (1, 3), (0, -1)]
     assert [text.get_text() for text in figure.legends[0].texts] == ["lstm2-fo", f"{name} [1]"]
-    assert imread(io.BytesIO(_charts.as_png(figure))).std() > 0
+    assert imread(io.BytesIO(charts.as_png(figure))).std() > 0

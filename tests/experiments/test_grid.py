@@ -9,7 +9,8 @@ import filelock
 import pytest
 
 import jaxparse
-from experiments import _paper, _plan
+from experiments._papers import study as paper
+from experiments._running import plan
 from jaxparse import treebank
 from tests.experiments.fakes import PENN_WORDS, UD_WORDS, conll, write_treebank
 
@@ -43,7 +44,7 @@ def test_a_run_leaves_a_record_predictions_and_a_report(run_grid, trainer, data,
 def test_with_no_data_the_six_systems_run_on_the_sample(run_grid, trainer):
     result = run_grid()
     assert result.status == 0
-    assert tuple(call.recipe.name for call in trainer.calls) == _paper.SYSTEMS
+    assert tuple(call.recipe.name for call in trainer.calls) == paper.SYSTEMS
     assert {call.recipe.training.buckets for call in trainer.calls} == {1}
     for expected in ("sample figures", "model-labelled", "experiments.grid --preset paper"):
         assert expected in result.stdout
@@ -154,7 +155,7 @@ def test_shards_do_each_run_once_and_share_out_the_recipes(run_grid, trainer, da
         shards.append(trainer.take())
     assert len({call.out for shard in shards for call in shard}) == 18
     for shard in shards:
-        assert sorted(call.recipe.name for call in shard) == sorted(_paper.SYSTEMS)
+        assert sorted(call.recipe.name for call in shard) == sorted(paper.SYSTEMS)
 
 
 def test_a_run_that_another_worker_holds_is_left_to_it(run_grid, trainer, data, out, records):
@@ -174,7 +175,7 @@ def test_a_run_that_another_worker_has_finished_meanwhile_is_not_repeated(
 ):
     run_grid("--data", data, ONE)
     is_open = iter([True, False])
-    monkeypatch.setattr("experiments._runner._is_open", lambda *_: next(is_open))
+    monkeypatch.setattr("experiments._running.runner._is_open", lambda *_: next(is_open))
     assert "Another worker has finished" in run_grid("--data", data, ONE).stderr
     assert len(trainer.take()) == 1
 
@@ -351,7 +352,7 @@ def test_the_preset_goes_on_without_a_download_unless_sharded(
             raise treebank.TreebankError("no network")
         return hebrew
 
-    monkeypatch.setattr(_plan, "download_treebank", download)
+    monkeypatch.setattr(plan, "download_treebank", download)
     assert run_grid(ONE, "--preset paper --shard 1/2").status == 1
     assert trainer.calls == []
     result = run_grid(ONE, "--preset paper")

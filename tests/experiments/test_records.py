@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from experiments._records import FORMAT_VERSION, read_record, read_records, write_record
-from experiments._report import summarize
+from experiments._reporting.study import summarize
+from experiments._running.records import FORMAT_VERSION, read_record, read_records, write_record
 from jaxparse import JaxparseError, Recipe
 from tests.experiments.fakes import make_record
 

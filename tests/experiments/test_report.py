@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from experiments import _paper
-from experiments._report import summarize, write_report
+from experiments._papers import study as paper
+from experiments._reporting.study import summarize, write_report
 from tests.experiments.fakes import make_record
 
 
@@ -33,7 +33,7 @@ def test_our_means_stand_beside_the_papers_with_the_best_in_bold(report, tmp_pat
     records += [make_record("sparse-so", 79, size=0.1, sample=k) for k in range(2)]
     page = report(records)
     row = table(page, 4)["sv_talbanken (1/10)"]
-    assert list(row) == ["sentences", "samples", *_paper.SYSTEMS]
+    assert list(row) == ["sentences", "samples", *paper.SYSTEMS]
     assert (row["sentences"], row["samples"]) == ("400", "2")
     assert row["lstm2-fo"] == "**79.50** (77.64)"
     assert row["sparse-so"] == "79.00 (**78.74**)"

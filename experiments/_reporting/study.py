@@ -5,14 +5,21 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from experiments import _charts, _conclusions, _figures, _paper, _results, _tables
-from experiments._datasets import ENGLISH_SAMPLE
-from experiments._files import write_atomically
-from experiments._formats import csv_table, escape_markdown, markdown_table, printable, text_table
-from experiments._records import Record
-from experiments._results import Row, System, Variants
+from experiments._papers import study as paper
+from experiments._reporting import charts, conclusions, figures, results, tables
+from experiments._reporting.formats import (
+    csv_table,
+    escape_markdown,
+    markdown_table,
+    printable,
+    text_table,
+)
+from experiments._reporting.results import Row, System, Variants
+from experiments._running.datasets import ENGLISH_SAMPLE
+from experiments._running.files import write_atomically
+from experiments._running.records import Record
 
-_TABLES: dict[_paper.Scale, tuple[str, str]] = {
+_TABLES: dict[paper.Scale, tuple[str, str]] = {
     "large": ("table2", "Table 2: large training sets"),
     "medium": ("table3", "Table 3: medium training sets"),
     "small": ("table4", "Table 4: small training sets"),
@@ -22,7 +29,7 @@ _TABLES: dict[_paper.Scale, tuple[str, str]] = {
 class _Figure(NamedTuple):
     stem: str
     title: str
-    compute: Callable[[Sequence[Row]], _charts.BarChart | None]
+    compute: Callable[[Sequence[Row]], charts.BarChart | None]
     needs: str
 
 
@@ -30,80 +37,80 @@ _FIGURES = (
     _Figure(
         "figure2",
         "Figure 2: accuracy by dependency length",
-        _figures.accuracy_by_length,
+        figures.accuracy_by_length,
         "scores by dependency length",
     ),
     _Figure(
         "figure3",
         "Figure 3: deviation over samples",
-        _figures.deviation_over_samples,
+        figures.deviation_over_samples,
         "several samples of one size, as `--sizes 0.1 --samples 4` gives",
     ),
     _Figure(
         "figure4",
-        f"Figure 4: accuracy relative to {_paper.BASELINE}",
-        _figures.relative_to_baseline,
-        f"{_paper.BASELINE} and another recipe on the same training sentences",
+        f"Figure 4: accuracy relative to {paper.BASELINE}",
+        figures.relative_to_baseline,
+        f"{paper.BASELINE} and another recipe on the same training sentences",
     ),
 )
 
 
 def write_report(records: Sequence[Record], folder: Path) -> Path:
     """Write the report on at least one record, and return the path of its page."""
-    rows = _results.arrange(records)
-    variants = Variants(_results.systems_in(rows))
+    rows = results.arrange(records)
+    variants = Variants(results.systems_in(rows))
     blocks = [
         "# Encoders and decoders in graph-based dependency parsing",
         "Test scores, averaged over samples of the training set. In parentheses are the figures "
-        f"of *{_paper.TITLE}*, which used the Penn Treebank and UD 2.0. The best of a row is bold, "
+        f"of *{paper.TITLE}*, which used the Penn Treebank and UD 2.0. The best of a row is bold, "
         "among ours and among the paper's. A dash stands for what was not run.",
         *map(escape_markdown, _notes(rows)),
         "## Table 1: training sets",
-        markdown_table(_tables.training_sizes(rows)),
+        markdown_table(tables.training_sizes(rows)),
     ]
-    write_atomically(folder / "table1.csv", csv_table(_tables.training_sizes_csv(rows)))
+    write_atomically(folder / "table1.csv", csv_table(tables.training_sizes_csv(rows)))
     for scale in _TABLES:
         blocks += _write_table(scale, [row for row in rows if row.scale == scale], variants, folder)
     for figure in _FIGURES:
         blocks += _write_figure(figure, rows, variants, folder)
-    blocks += [*_conclusions.describe(rows, variants), "## Runs", _describe_runs(rows)]
-    write_atomically(folder / "runs.csv", csv_table(_tables.runs_csv(rows)))
+    blocks += [*conclusions.describe(rows, variants), "## Runs", _describe_runs(rows)]
+    write_atomically(folder / "runs.csv", csv_table(tables.runs_csv(rows)))
     write_atomically(folder / "report.md", "\n\n".join(blocks) + "\n")
     return folder / "report.md"
 
 
 def summarize(records: Sequence[Record]) -> str:
     """Return the tables that hold these records, as text for a terminal."""
-    rows = _results.arrange(records)
-    systems = _results.systems_in(rows)
+    rows = results.arrange(records)
+    systems = results.systems_in(rows)
     variants = Variants(systems)
     blocks = []
     for scale, (_, title) in _TABLES.items():
         if here := [row for row in rows if row.scale == scale]:
-            columns = _results.systems_in(here)
-            unlabelled = _tables.accuracy(here, columns, "UAS", variants, _tables.PLAIN)
-            labelled = _tables.accuracy(here, columns, "LAS", variants, _tables.PLAIN)
+            columns = results.systems_in(here)
+            unlabelled = tables.accuracy(here, columns, "UAS", variants, tables.PLAIN)
+            labelled = tables.accuracy(here, columns, "LAS", variants, tables.PLAIN)
             blocks.append(f"{title}\n{text_table(unlabelled + labelled)}")
     key = "Test scores; * marks the best of a row."
-    if any(_paper.uas(row.paper_name, row.size) for row in rows):
+    if any(paper.uas(row.paper_name, row.size) for row in rows):
         key += " The paper's are in parentheses."
     notes = [key, *variants.legend(systems), *_notes(rows)]
     return "\n\n".join([*blocks, "\n".join(map(printable, notes))])
 
 
 def _write_table(
-    scale: _paper.Scale, rows: Sequence[Row], variants: Variants, folder: Path
+    scale: paper.Scale, rows: Sequence[Row], variants: Variants, folder: Path
 ) -> list[str]:
     stem, title = _TABLES[scale]
-    ours = _results.systems_in(rows)
-    absent = set(_paper.SYSTEMS) - {system.name for system in ours}
-    systems = _results.in_paper_order([*ours, *map(System, absent)])
-    write_atomically(folder / f"{stem}.csv", csv_table(_tables.accuracy_csv(scale, rows, systems)))
+    ours = results.systems_in(rows)
+    absent = set(paper.SYSTEMS) - {system.name for system in ours}
+    systems = results.in_paper_order([*ours, *map(System, absent)])
+    write_atomically(folder / f"{stem}.csv", csv_table(tables.accuracy_csv(scale, rows, systems)))
 
-    unlabelled = _tables.accuracy(rows, systems, "UAS", variants, _tables.MARKDOWN)
-    blocks = [f"## {title}", markdown_table(unlabelled + _tables.not_run(scale, rows, systems))]
+    unlabelled = tables.accuracy(rows, systems, "UAS", variants, tables.MARKDOWN)
+    blocks = [f"## {title}", markdown_table(unlabelled + tables.not_run(scale, rows, systems))]
     if rows:
-        labelled = _tables.accuracy(rows, systems, "LAS", variants, _tables.MARKDOWN)
+        labelled = tables.accuracy(rows, systems, "LAS", variants, tables.MARKDOWN)
         blocks.append(markdown_table(labelled))
     if legend := variants.legend(systems):
         blocks.append("\n".join(f"- {escape_markdown(line)}" for line in legend))
@@ -119,7 +126,7 @@ def _write_figure(
         image.unlink(missing_ok=True)
         numbers.unlink(missing_ok=True)
         return [f"## {figure.title}", f"Not drawn: it needs {figure.needs}."]
-    write_atomically(image, _charts.as_png(_charts.draw(chart, variants)))
+    write_atomically(image, charts.as_png(charts.draw(chart, variants)))
     write_atomically(numbers, csv_table(chart.csv_lines()))
     picture = f"![{figure.title}]({image.name})"
     return [f"## {figure.title}", picture, escape_markdown(chart.caption)]
@@ -161,7 +168,7 @@ def _cuts(rows: Sequence[Row]) -> Iterator[str]:
     for row in rows:
         for cuts in filter(None, dict.fromkeys(row.cuts.values())):
             names = [
-                system.name for system in _results.systems_in([row]) if row.cuts[system] == cuts
+                system.name for system in results.systems_in([row]) if row.cuts[system] == cuts
             ]
             which = "" if len(names) == len(row.cells) else f" for {', '.join(names)}"
             where[cuts].append(row.label + which)

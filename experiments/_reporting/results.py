@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from experiments import _paper
-from experiments._records import Configuration, DataFingerprint, Record, Sampling, flatten
+from experiments._papers import study as paper
+from experiments._running.records import Configuration, DataFingerprint, Record, Sampling, flatten
 from jaxparse import JaxparseError, Recipe
 
 # These settings follow from how a treebank is annotated, so they belong to a row, not a column.
@@ -66,11 +66,11 @@ class Row:
 
     @property
     def paper_name(self) -> str | None:
-        return _paper.name_in_paper(self.data.treebank)
+        return paper.name_in_paper(self.data.treebank)
 
     @property
-    def scale(self) -> _paper.Scale:
-        return _paper.scale(self.paper_name, self.size, self.sentences)
+    def scale(self) -> paper.Scale:
+        return paper.scale(self.paper_name, self.size, self.sentences)
 
 
 def arrange(records: Iterable[Record]) -> list[Row]:
@@ -110,17 +110,17 @@ def _set_cuts_aside(row: Row) -> Row:
     return dataclasses.replace(row, cells=cells, cuts=cuts)
 
 
-def one_per_treebank(rows: Sequence[Row], scale: _paper.Scale) -> list[Row]:
+def one_per_treebank(rows: Sequence[Row], scale: paper.Scale) -> list[Row]:
     """Keep each treebank's fullest row, so that no mean mixes its versions, sizes or samplings."""
     at_scale = [row for row in rows if row.scale == scale]
     ranked = sorted(at_scale, key=lambda row: (len(row.records), row.sentences))
     return sorted({row.data.treebank: row for row in ranked}.values(), key=lambda row: row.label)
 
 
-def published_beside(rows: Sequence[Row], scale: _paper.Scale) -> list[dict[str, float]]:
+def published_beside(rows: Sequence[Row], scale: paper.Scale) -> list[dict[str, float]]:
     """The paper's UAS for each of these rows or, if it lacks any, for each of its own."""
-    published = [_paper.uas(row.paper_name, row.size) for row in rows]
-    return published if all(published) else [_paper.uas(*key) for key in _paper.UAS[scale]]
+    published = [paper.uas(row.paper_name, row.size) for row in rows]
+    return published if all(published) else [paper.uas(*key) for key in paper.UAS[scale]]
 
 
 def systems_in(rows: Iterable[Row]) -> list[System]:
@@ -129,7 +129,7 @@ def systems_in(rows: Iterable[Row]) -> list[System]:
 
 def in_paper_order(systems: Iterable[System]) -> list[System]:
     """Put the paper's six systems first, in its order, each followed by its variants."""
-    rank = {name: position for position, name in enumerate(_paper.SYSTEMS)}
+    rank = {name: position for position, name in enumerate(paper.SYSTEMS)}
     return sorted(systems, key=lambda system: (rank.get(system.name, len(rank)), system))
 
 

@@ -12,10 +12,10 @@ from typing import Annotated, Generic, NoReturn, TypeVar
 import tyro
 
 import jaxparse
-from experiments._datasets import Dataset, load_dataset
-from experiments._files import Output
-from experiments._records import Record, read_records
-from experiments._runner import USER_ERRORS, Evaluate, Run, execute, say, take_shard
+from experiments._running.datasets import Dataset, load_dataset
+from experiments._running.files import Output
+from experiments._running.records import Record, read_records
+from experiments._running.runner import USER_ERRORS, Evaluate, Run, execute, say, take_shard
 from jaxparse import JaxparseError
 from jaxparse.treebank import Treebank
 

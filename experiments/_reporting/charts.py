@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.typing import ColorType
 
-from experiments import _paper
-from experiments._formats import printable
-from experiments._results import System, Variants, in_paper_order
+from experiments._papers import study as paper
+from experiments._reporting.formats import printable
+from experiments._reporting.results import System, Variants, in_paper_order
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,7 +96,7 @@ def as_png(figure: Figure) -> bytes:
 
 def _fills(systems: Sequence[System]) -> list[tuple[ColorType, str]]:
     """Give each recipe a colour, fixed for the paper's six, and hatch its later variants."""
-    names = list(dict.fromkeys([*_paper.SYSTEMS, *(system.name for system in systems)]))
+    names = list(dict.fromkeys([*paper.SYSTEMS, *(system.name for system in systems)]))
     hatches = ("", "///", "...", "xxx", "\\\\\\", "ooo")
     fills: list[tuple[ColorType, str]] = []
     for index, system in enumerate(systems):

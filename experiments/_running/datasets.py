@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from experiments._records import DataFingerprint, Sampling, SplitFingerprint
+from experiments._running.records import DataFingerprint, Sampling, SplitFingerprint
 from jaxparse import JaxparseError
 from jaxparse.treebank import Sentence, Treebank, TreebankError, find_treebanks, read
 
@@ -31,7 +31,7 @@ class Dataset:
 
 
 def sample_treebank(name: str) -> Treebank:
-    [treebank] = find_treebanks(Path(__file__).with_name("sample"), [name])
+    [treebank] = find_treebanks(Path(__file__).parents[1] / "sample", [name])
     return treebank
 
 

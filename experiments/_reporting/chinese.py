@@ -6,15 +6,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from experiments import _charts
-from experiments._chinese_paper import CONTRASTS, PRESETS, TABLE_2, TITLE, VARIANTS
-from experiments._contrasts import METHOD, estimate
-from experiments._datasets import CHINESE_SAMPLE
-from experiments._files import write_atomically
-from experiments._formats import csv_table, escape_markdown, markdown_table, printable, text_table
-from experiments._records import Record, flatten
-from experiments._results import System, Variants
+from experiments._papers.chinese import PRESETS, TABLE_2, TITLE, VARIANTS
+from experiments._reporting import charts
+from experiments._reporting.contrasts import ANY_LENGTH, METHOD, Contrast, estimate
+from experiments._reporting.formats import (
+    csv_table,
+    escape_markdown,
+    markdown_table,
+    printable,
+    text_table,
+)
+from experiments._reporting.results import System, Variants
+from experiments._running.datasets import CHINESE_SAMPLE
+from experiments._running.files import write_atomically
+from experiments._running.records import Record, flatten
+from experiments._running.sentence_counts import Arcs
 from jaxparse import Recipe
+from jaxparse.treebank import MAX_WORDS
 
 _TABLES = {
     "Table 2: higher-order information": tuple(TABLE_2),
@@ -29,6 +37,26 @@ _KEY = (
 )
 _ARC_LENGTHS = {"root": 0, "1": 1, "2": 2, "3": 3, "4-5": 5, "6-10": 10, "11+": math.inf}
 _SENTENCE_LENGTHS = {"1-10": 10, "11-20": 20, "21-30": 30, "31-40": 40, "41+": math.inf}
+
+_LEARNED = ("base", "grand", "sibling", "both")
+_FROZEN = tuple(f"{name}-frozen" for name in _LEARNED)
+_BY_LENGTH: tuple[tuple[str, Arcs, range], ...] = (
+    ("recall on lengths 1 and 2", "short", ANY_LENGTH),
+    ("recall on lengths over 10", "long", ANY_LENGTH),
+    ("sentences of up to 20 words", "all", range(21)),
+    ("sentences of over 30 words", "all", range(31, MAX_WORDS + 1)),
+)
+CONTRASTS = (
+    Contrast("learned weights − frozen", _LEARNED, _FROZEN),
+    Contrast(
+        "higher orders − base, both weightings", _LEARNED[1:] + _FROZEN[1:], ("base", _FROZEN[0])
+    ),
+    *(Contrast(f"{name} − base", (name,), ("base",)) for name in VARIANTS if name != "base"),
+    *(
+        Contrast(f"char-eisner − base, {title}", ("char-eisner",), ("base",), arcs, lengths)
+        for title, arcs, lengths in _BY_LENGTH
+    ),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +94,7 @@ def write_report(records: Sequence[Record], folder: Path) -> Path:
         blocks += _differences(study)
         for stem, chart in _figure_3(study).items():
             image = folder / f"chinese{number}-figure3-{stem}.png"
-            write_atomically(image, _charts.as_png(_charts.draw(chart, Variants(chart.systems))))
+            write_atomically(image, charts.as_png(charts.draw(chart, Variants(chart.systems))))
             write_atomically(image.with_suffix(".csv"), csv_table(chart.csv_lines()))
             blocks += [f"### Figure 3: {chart.caption}", f"![{chart.caption}]({image.name})"]
         lines += [
@@ -160,7 +188,7 @@ def _gammas(record: Record) -> str:
     return ", ".join(f"{role} {weights[f'gamma_{role}']:.2f}" for role in roles)
 
 
-def _figure_3(study: _Study) -> dict[str, _charts.BarChart]:
+def _figure_3(study: _Study) -> dict[str, charts.BarChart]:
     """The pointer against Eisner, where the paper has it against a transition-based parser."""
     compared = {"char-pointer": "base", "char-eisner": "char-eisner"}
     runs = {name: study.runs[name, changes] for name, changes in sorted(study.runs, reverse=True)}
@@ -185,7 +213,7 @@ def _figure_3(study: _Study) -> dict[str, _charts.BarChart]:
                 200 * correct[group] / (expected[group] + given[group])
             )
     return {
-        f"{kind}-length": _charts.BarChart(
+        f"{kind}-length": charts.BarChart(
             bars, f"{kind} length in words", "DEP", f"DEP by {kind} length", from_zero=False
         )
         for kind, bars in [("dependency", by_arc), ("sentence", by_sentence)]

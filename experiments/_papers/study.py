@@ -3,8 +3,6 @@
 import re
 from typing import Literal
 
-from experiments._records import DataFingerprint
-
 TITLE = "An Empirical Study of Encoders and Decoders in Graph-Based Dependency Parsing"
 
 Scale = Literal["large", "medium", "small"]
@@ -57,9 +55,9 @@ def name_in_paper(treebank: str) -> str | None:
     return name if name in UD_TREEBANKS else None
 
 
-def sizes(data: DataFingerprint) -> tuple[float, ...]:
+def sizes(treebank: str, sentences: int) -> tuple[float, ...]:
     """Return the paper's training sizes for a treebank, or for one about as large."""
-    large = scale(name_in_paper(data.treebank), 1, data.train.sentences) == "large"
+    large = scale(name_in_paper(treebank), 1, sentences) == "large"
     return (1, 0.1, 0.01) if large else (1, 0.1)
 
 

@@ -14,10 +14,10 @@ import filelock
 import jax
 
 import jaxparse
-from experiments._datasets import Dataset, sample_indices
-from experiments._environment import describe_environment, process_peak_memory
-from experiments._files import Output
-from experiments._records import (
+from experiments._running.datasets import Dataset, sample_indices
+from experiments._running.environment import describe_environment, process_peak_memory
+from experiments._running.files import Output
+from experiments._running.records import (
     Configuration,
     Record,
     Scores,
@@ -25,7 +25,7 @@ from experiments._records import (
     read_records,
     write_record,
 )
-from experiments._sentence_counts import count_by_sentence
+from experiments._running.sentence_counts import count_by_sentence
 from jaxparse import evaluation, treebank
 from jaxparse.treebank import Sentence, TreebankError
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from experiments import _paper
-from experiments._datasets import Dataset
-from experiments._records import Configuration, Sampling, flatten, hash_files
-from experiments._runner import Run, say
+from experiments._papers import study as paper
+from experiments._running.datasets import Dataset
+from experiments._running.records import Configuration, Sampling, flatten, hash_files
+from experiments._running.runner import Run, say
 from jaxparse import JaxparseError, Recipe
 from jaxparse.treebank import Treebank, TreebankError, download_treebank
 
@@ -16,7 +16,7 @@ SAMPLE_SETTINGS = ("training.buckets=1", "training.epochs=10")
 def download_paper_treebanks(release: str | None, *, all_or_none: bool) -> list[Treebank]:
     """Fetch the paper's UD treebanks, leaving out those that cannot be had."""
     treebanks = []
-    for name in _paper.UD_TREEBANKS:
+    for name in paper.UD_TREEBANKS:
         try:
             treebanks.append(download_treebank(name, release=release))
         except TreebankError as error:
@@ -30,8 +30,8 @@ def download_paper_treebanks(release: str | None, *, all_or_none: bool) -> list[
 
 def keep_paper_treebanks(treebanks: Sequence[Treebank]) -> list[Treebank]:
     """Keep the treebanks that the paper used, and say which of those are missing."""
-    names = [_paper.name_in_paper(treebank.name) for treebank in treebanks]
-    missing = ", ".join(name for name in _paper.SENTENCES if name not in names)
+    names = [paper.name_in_paper(treebank.name) for treebank in treebanks]
+    missing = ", ".join(name for name in paper.SENTENCES if name not in names)
     if not any(names):
         found = ", ".join(treebank.name for treebank in treebanks)
         raise JaxparseError(

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from experiments import _paper, _results
-from experiments._contrasts import METHOD, Contrast, Samples, estimate
-from experiments._formats import escape_markdown, markdown_table
-from experiments._results import Row, System, Variants
+from experiments._papers import study as paper
+from experiments._reporting import results
+from experiments._reporting.contrasts import METHOD, Contrast, Samples, estimate
+from experiments._reporting.formats import escape_markdown, markdown_table
+from experiments._reporting.results import Row, System, Variants
 
 _LSTM1, _LSTM2, _SPARSE = ((f"{name}-fo", f"{name}-so") for name in ("lstm1", "lstm2", "sparse"))
 _LSTM_FO, _LSTM_SO = zip(_LSTM1, _LSTM2, strict=True)
@@ -64,7 +65,7 @@ class _Pairing(NamedTuple):
 def describe(rows: Sequence[Row], variants: Variants) -> list[str]:
     """Blocks of Markdown, or none if the records allow no comparison."""
     lines = [["UAS", "training data", "difference", "paper", "averaged over"]]
-    for contrast, scale in itertools.product(CONTRASTS, _paper.UAS):
+    for contrast, scale in itertools.product(CONTRASTS, paper.UAS):
         if chosen := _best_pairings(contrast, [row for row in rows if row.scale == scale]):
             ours = str(estimate(contrast, [pairing.samples for pairing in chosen]))
             published = _published(contrast, [pairing.row for pairing in chosen], scale)
@@ -99,7 +100,7 @@ def _pairings(contrast: Contrast, row: Row) -> Iterator[_Pairing]:
             yield _Pairing(row, systems, samples)
 
 
-def _published(contrast: Contrast, rows: Sequence[Row], scale: _paper.Scale) -> str:
-    differences = [contrast.of(uas) for uas in _results.published_beside(rows, scale)]
+def _published(contrast: Contrast, rows: Sequence[Row], scale: paper.Scale) -> str:
+    differences = [contrast.of(uas) for uas in results.published_beside(rows, scale)]
     known = [difference for difference in differences if difference is not None]
     return f"{fmean(known):+.2f}" if known and contrast.arcs == "all" else "–"

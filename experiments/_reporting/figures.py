@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
-from experiments import _paper, _results
-from experiments._charts import BarChart
-from experiments._records import Record
-from experiments._results import Cell, Row, System
-from experiments._sentence_counts import LONG
+from experiments._papers import study as paper
+from experiments._reporting import results
+from experiments._reporting.charts import BarChart
+from experiments._reporting.results import Cell, Row, System
+from experiments._running.records import Record
+from experiments._running.sentence_counts import LONG
 
 _LONG = LONG.start - 1
 _LENGTH_BINS = ("root", *map(str, range(1, _LONG + 1)), f">{_LONG}")
@@ -17,12 +18,12 @@ _LENGTH_BINS = ("root", *map(str, range(1, _LONG + 1)), f">{_LONG}")
 def accuracy_by_length(rows: Sequence[Row]) -> BarChart | None:
     """Figure 2, on the largest training sets at hand."""
     rows = [row for row in rows if all(record.test.by_length for record in row.records)]
-    by_scale = (_results.one_per_treebank(rows, scale) for scale in _paper.UAS)
+    by_scale = (results.one_per_treebank(rows, scale) for scale in paper.UAS)
     largest = next(filter(None, by_scale), None)
     if largest is None:
         return None
     # Bars are comparable only if every system is averaged over the same treebanks.
-    systems = _results.systems_in([max(largest, key=lambda row: len(row.cells))])
+    systems = results.systems_in([max(largest, key=lambda row: len(row.cells))])
     complete = [row for row in largest if all(system in row.cells for system in systems)]
     bars = {}
     for system in systems:
@@ -44,7 +45,7 @@ def deviation_over_samples(rows: Sequence[Row]) -> BarChart | None:
     """Figure 3, on small training sets, or else on whatever was sampled more than once."""
     sampled = [row for row in rows if any(len(cell) > 1 for cell in row.cells.values())]
     bars = {
-        (row.label, system): stdev(map(_results.uas, cell.values()))
+        (row.label, system): stdev(map(results.uas, cell.values()))
         for row in [row for row in sampled if row.scale == "small"] or sampled
         for system, cell in row.cells.items()
         if len(cell) > 1
@@ -60,19 +61,19 @@ def relative_to_baseline(rows: Sequence[Row]) -> BarChart | None:
     bars: dict[tuple[str, System], float] = {}
     published: dict[tuple[str, System], float] = {}
     caption = (
-        f"Test UAS less that of {_paper.BASELINE} on the same sentences, averaged over treebanks. "
+        f"Test UAS less that of {paper.BASELINE} on the same sentences, averaged over treebanks. "
         "A diamond is the paper's mean over the same treebanks or, if it lacks any, over its own."
     )
-    for scale in _paper.UAS:
-        chosen = _results.one_per_treebank([row for row in rows if _baselines([row])], scale)
+    for scale in paper.UAS:
+        chosen = results.one_per_treebank([row for row in rows if _baselines([row])], scale)
         systems_by_source = defaultdict(list)
-        for system in _results.systems_in(chosen):
+        for system in results.systems_in(chosen):
             baseline = _baseline_for(system, chosen)
             paired = [row for row in chosen if _gains(row, system, baseline)]
             if system == baseline or not paired:
                 continue
             bars[scale, system] = fmean(fmean(_gains(row, system, baseline)) for row in paired)
-            if system.name in _paper.SYSTEMS:
+            if system.name in paper.SYSTEMS:
                 published[scale, system] = _published_gain(system.name, paired, scale)
             against = f" against {baseline}" if baseline.changes else ""
             systems_by_source[_list(paired) + against].append(str(system))
@@ -81,7 +82,7 @@ def relative_to_baseline(rows: Sequence[Row]) -> BarChart | None:
             caption += f" {scale.capitalize()}{which}: {source}."
     if not bars:
         return None
-    y_label = f"UAS relative to {_paper.BASELINE}"
+    y_label = f"UAS relative to {paper.BASELINE}"
     return BarChart(bars, "training data", y_label, caption, published)
 
 
@@ -97,7 +98,7 @@ def _mean_uas_in_bin(cell: Cell, group: str) -> float | None:
 
 
 def _baselines(rows: Sequence[Row]) -> list[System]:
-    return [system for system in _results.systems_in(rows) if system.name == _paper.BASELINE]
+    return [system for system in results.systems_in(rows) if system.name == paper.BASELINE]
 
 
 def _baseline_for(system: System, rows: Sequence[Row]) -> System:
@@ -113,9 +114,9 @@ def _gains(row: Row, system: System, baseline: System) -> list[float]:
     return [ours[k].test.uas - theirs[k].test.uas for k in sorted(ours.keys() & theirs.keys())]
 
 
-def _published_gain(name: str, rows: Sequence[Row], scale: _paper.Scale) -> float:
-    published = _results.published_beside(rows, scale)
-    return fmean(uas[name] - uas[_paper.BASELINE] for uas in published)
+def _published_gain(name: str, rows: Sequence[Row], scale: paper.Scale) -> float:
+    published = results.published_beside(rows, scale)
+    return fmean(uas[name] - uas[paper.BASELINE] for uas in published)
 
 
 def _list(rows: Sequence[Row]) -> str:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from experiments._records import Record
-from experiments._sentence_counts import Arcs
+from experiments._running.records import Record
+from experiments._running.sentence_counts import Arcs
 from jaxparse.treebank import MAX_WORDS
 
 RESAMPLES = 2000

@@ -2,10 +2,6 @@
 
 from typing import NamedTuple
 
-from experiments._contrasts import ANY_LENGTH, Contrast
-from experiments._sentence_counts import Arcs
-from jaxparse.treebank import MAX_WORDS
-
 TITLE = "A Top-down Model for Character-level Chinese Dependency Parsing"
 
 
@@ -40,26 +36,6 @@ VARIANTS = STUDY | {
     "char-eisner-so": Variant("char-eisner", ("decoder.parts=grandparents", "loss=margin")),
     "chinese": Variant("chinese"),
 }
-
-_LEARNED = ("base", "grand", "sibling", "both")
-_FROZEN = tuple(f"{name}-frozen" for name in _LEARNED)
-_BY_LENGTH: tuple[tuple[str, Arcs, range], ...] = (
-    ("recall on lengths 1 and 2", "short", ANY_LENGTH),
-    ("recall on lengths over 10", "long", ANY_LENGTH),
-    ("sentences of up to 20 words", "all", range(21)),
-    ("sentences of over 30 words", "all", range(31, MAX_WORDS + 1)),
-)
-CONTRASTS = (
-    Contrast("learned weights − frozen", _LEARNED, _FROZEN),
-    Contrast(
-        "higher orders − base, both weightings", _LEARNED[1:] + _FROZEN[1:], ("base", _FROZEN[0])
-    ),
-    *(Contrast(f"{name} − base", (name,), ("base",)) for name in VARIANTS if name != "base"),
-    *(
-        Contrast(f"char-eisner − base, {title}", ("char-eisner",), ("base",), arcs, lengths)
-        for title, arcs, lengths in _BY_LENGTH
-    ),
-)
 
 # Settings over the recipes char-pointer and char-eisner, which have the paper's sizes.
 _CPU = (

@@ -12,8 +12,8 @@ from typing import Any, Literal
 
 import pydantic
 
-from experiments._files import write_atomically
-from experiments._sentence_counts import Arcs, SentenceCounts
+from experiments._running.files import write_atomically
+from experiments._running.sentence_counts import Arcs, SentenceCounts
 from jaxparse import JaxparseError, Recipe
 
 FORMAT_VERSION = 1

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from experiments import _paper, _results
-from experiments._formats import escape_markdown, printable
-from experiments._records import DataFingerprint, Record
-from experiments._results import Row, System, Variants
+from experiments._papers import study as paper
+from experiments._reporting import results
+from experiments._reporting.formats import escape_markdown, printable
+from experiments._reporting.results import Row, System, Variants
+from experiments._running.records import DataFingerprint, Record
 
 Measure = Literal["UAS", "LAS"]
 CsvLines = list[list[str | float | None]]
 
-_MEASURES = {"UAS": _results.uas, "LAS": _results.las}
+_MEASURES = {"UAS": results.uas, "LAS": results.las}
 _NOT_RUN = "–"
 
 
@@ -60,8 +61,8 @@ def accuracy(
     labels = [style.text(variants.label(system)) for system in systems]
     lines = [[measure, "sentences", "samples", *labels]]
     for row in rows:
-        ours = {s: _results.mean(cell, _MEASURES[measure]) for s, cell in row.cells.items()}
-        published = _paper.uas(row.paper_name, row.size) if measure == "UAS" else {}
+        ours = {s: results.mean(cell, _MEASURES[measure]) for s, cell in row.cells.items()}
+        published = paper.uas(row.paper_name, row.size) if measure == "UAS" else {}
         line = [style.text(row.label), f"{row.sentences:,}", str(row.samples)]
         for system in systems:
             text = _figure(ours[system], ours.values(), style) if system in ours else _NOT_RUN
@@ -72,36 +73,36 @@ def accuracy(
     return lines
 
 
-def not_run(scale: _paper.Scale, rows: Sequence[Row], systems: Sequence[System]) -> list[list[str]]:
+def not_run(scale: paper.Scale, rows: Sequence[Row], systems: Sequence[System]) -> list[list[str]]:
     """The paper's lines of Table 2, 3 or 4 that no record matches, as Markdown cells."""
     lines = []
     for name, size in _missing_rows(scale, rows):
-        published = _paper.uas(name, size)
-        label = f"{name} ({_results.fraction(size)})" if size < 1 else name
+        published = paper.uas(name, size)
+        label = f"{name} ({results.fraction(size)})" if size < 1 else name
         cells = [_NOT_RUN + _published(published, system, MARKDOWN) for system in systems]
         lines.append([label, _NOT_RUN, _NOT_RUN, *cells])
     return lines
 
 
-def accuracy_csv(scale: _paper.Scale, rows: Sequence[Row], systems: Sequence[System]) -> CsvLines:
+def accuracy_csv(scale: paper.Scale, rows: Sequence[Row], systems: Sequence[System]) -> CsvLines:
     """Table 2, 3 or 4, with four columns to a system."""
     fields = ("UAS", "paper UAS", "LAS", "samples")
     lines: CsvLines = [["treebank", "size", "sampling", "settings", "sentences", "best"]]
     lines[0] += [f"{system} {field}" for system in systems for field in fields]
     for row in rows:
-        ours = {system: _results.mean(cell, _results.uas) for system, cell in row.cells.items()}
+        ours = {system: results.mean(cell, results.uas) for system, cell in row.cells.items()}
         best = "; ".join(str(s) for s in systems if s in ours and _is_best(ours[s], ours.values()))
         settings = " ".join(row.conventions)
         lines.append([row.treebank, f"{row.size:g}", row.sampling, settings, row.sentences, best])
         for system in systems:
             cell = row.cells.get(system, {})
-            labelled = _results.mean(cell, _results.las) if cell else None
-            published = _paper.uas(row.paper_name, row.size).get(system.name)
+            labelled = results.mean(cell, results.las) if cell else None
+            published = paper.uas(row.paper_name, row.size).get(system.name)
             lines[-1] += [ours.get(system), published, labelled, len(cell)]
     for name, size in _missing_rows(scale, rows):
         lines.append([name, f"{size:g}", None, None, None, None])
         for system in systems:
-            lines[-1] += [None, _paper.uas(name, size).get(system.name), None, 0]
+            lines[-1] += [None, paper.uas(name, size).get(system.name), None, 0]
     return lines
 
 
@@ -127,7 +128,7 @@ def runs_csv(rows: Sequence[Row]) -> CsvLines:
     runs = [
         describe(row, system, record)
         for row in rows
-        for system in _results.systems_in([row])
+        for system in results.systems_in([row])
         for _, record in sorted(row.cells[system].items())
     ]
     return [list(runs[0]), *(list(run.values()) for run in runs)]
@@ -138,14 +139,14 @@ def _treebanks(rows: Sequence[Row]) -> list[tuple[str, DataFingerprint | None, i
     ours = {row.treebank: row for row in rows}
     matched = {row.paper_name for row in rows}
     return [
-        *((name, r.data, _paper.SENTENCES.get(r.paper_name or "")) for name, r in ours.items()),
-        *((name, None, size) for name, size in _paper.SENTENCES.items() if name not in matched),
+        *((name, r.data, paper.SENTENCES.get(r.paper_name or "")) for name, r in ours.items()),
+        *((name, None, size) for name, size in paper.SENTENCES.items() if name not in matched),
     ]
 
 
-def _missing_rows(scale: _paper.Scale, rows: Sequence[Row]) -> list[tuple[str, float]]:
+def _missing_rows(scale: paper.Scale, rows: Sequence[Row]) -> list[tuple[str, float]]:
     matched = {(row.paper_name, row.size) for row in rows}
-    return [key for key in _paper.UAS[scale] if key not in matched]
+    return [key for key in paper.UAS[scale] if key not in matched]
 
 
 def _published(published: Mapping[str, float], system: System, style: Style) -> str:

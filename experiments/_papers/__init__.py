@@ -1,0 +1,1 @@
+"""What each of the two papers ran, and the figures that it published."""

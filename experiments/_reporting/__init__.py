@@ -1,0 +1,1 @@
+"""From records to tables, figures and differences with their intervals."""
