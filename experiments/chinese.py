@@ -33,10 +33,6 @@ class _Options(Options):
     preset: Literal["paper", "cpu", "ablation", "sample"] | None = None
     """The networks' sizes. By default cpu, and sample for the bundled sample."""
 
-    @property
-    def uses_sample(self) -> bool:
-        return not (self.data or self.treebanks)
-
 
 def _plan(options: _Options) -> list[Run]:
     if unknown := [name for name in options.variants or [""] if name not in VARIANTS]:
@@ -106,7 +102,7 @@ _CHINESE = Experiment(
     evaluate=_evaluate,
     write_report=write_report,
     summarize=summarize,
-    next_step=lambda options: _REAL_STUDY if options.uses_sample else None,
+    real_study=_REAL_STUDY,
 )
 main = _CHINESE.main
 

@@ -48,13 +48,7 @@ class _Options(Options):
 
 
 def _plan_grid(options: _Options) -> list[Run]:
-    _check(options)
-    datasets = options.load(_find_treebanks(options))
-    return [run for dataset in datasets for run in _plan_runs(dataset, options)]
-
-
-def _check(options: _Options) -> None:
-    """Refuse what can be refused without reading or downloading any data."""
+    # What can be refused without reading or downloading any data is refused first.
     if not options.recipes:
         raise JaxparseError("--recipes needs at least one name")
     plan.resolve_recipes(options.recipes, options.settings)
@@ -67,6 +61,8 @@ def _check(options: _Options) -> None:
         raise JaxparseError(
             "--release chooses what to download, so it needs --treebanks or --preset, and no --data"
         )
+    datasets = options.load(_find_treebanks(options))
+    return [run for dataset in datasets for run in _plan_runs(dataset, options)]
 
 
 def _find_treebanks(options: _Options) -> list[Treebank]:
@@ -112,7 +108,7 @@ _GRID = Experiment(
     evaluate=attachment_scores,
     write_report=write_report,
     summarize=summarize,
-    next_step=lambda options: _REAL_STUDY if options.uses_sample else None,
+    real_study=_REAL_STUDY,
 )
 main = _GRID.main
 

@@ -5,6 +5,7 @@ import io
 import textwrap
 import warnings
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from matplotlib import colormaps
 from matplotlib.artist import Artist
@@ -13,8 +14,10 @@ from matplotlib.text import Text
 from matplotlib.typing import ColorType
 
 from experiments._papers import study as paper
-from experiments._reporting.formats import printable
+from experiments._reporting.formats import csv_table
 from experiments._reporting.results import System, Variants, in_paper_order
+from experiments._running.files import write_atomically
+from jaxparse.display import printable
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,13 +39,15 @@ class BarChart:
     def systems(self) -> list[System]:
         return in_paper_order({system for _, system in self.bars})
 
-    def csv_lines(self) -> list[list[str | float | None]]:
-        lines: list[list[str | float | None]] = [
-            [self.x_label or "treebank", "system", self.y_label, "paper"]
-        ]
-        for (group, system), height in self.bars.items():
-            lines.append([group, str(system), height, self.published.get((group, system))])
-        return lines
+
+def write(chart: BarChart, variants: Variants, image: Path) -> None:
+    """Write the picture, and its numbers as a CSV file beside it."""
+    header = [chart.x_label or "treebank", "system", chart.y_label, "paper"]
+    lines = [
+        (g, str(s), value, chart.published.get((g, s))) for (g, s), value in chart.bars.items()
+    ]
+    write_atomically(image, as_png(draw(chart, variants)))
+    write_atomically(image.with_suffix(".csv"), csv_table([header, *lines]))
 
 
 def draw(chart: BarChart, variants: Variants) -> Figure:

@@ -9,19 +9,14 @@ from typing import Any
 from experiments._papers.chinese import PRESETS, TABLE_2, TITLE, VARIANTS
 from experiments._reporting import charts
 from experiments._reporting.contrasts import ANY_LENGTH, METHOD, Contrast, estimate
-from experiments._reporting.formats import (
-    csv_table,
-    escape_markdown,
-    markdown_table,
-    printable,
-    text_table,
-)
+from experiments._reporting.formats import csv_table, escape_markdown, markdown_table, text_table
 from experiments._reporting.results import System, Variants
 from experiments._running.datasets import CHINESE_SAMPLE
 from experiments._running.files import write_atomically
-from experiments._running.records import Record, flatten
+from experiments._running.records import Configuration, Record
 from experiments._running.sentence_counts import Arcs
 from jaxparse import Recipe
+from jaxparse.display import printable
 from jaxparse.treebank import MAX_WORDS
 
 _TABLES = {
@@ -94,8 +89,7 @@ def write_report(records: Sequence[Record], folder: Path) -> Path:
         blocks += _differences(study)
         for stem, chart in _figure_3(study).items():
             image = folder / f"chinese{number}-figure3-{stem}.png"
-            write_atomically(image, charts.as_png(charts.draw(chart, Variants(chart.systems))))
-            write_atomically(image.with_suffix(".csv"), csv_table(chart.csv_lines()))
+            charts.write(chart, Variants(chart.systems), image)
             blocks += [f"### Figure 3: {chart.caption}", f"![{chart.caption}]({image.name})"]
         lines += [
             [study.title, _label(*key), *_measures(run), _gammas(run), sum(run.seconds.values())]
@@ -119,8 +113,8 @@ def summarize(records: Sequence[Record]) -> str:
 def _arrange(records: Sequence[Record]) -> list[_Study]:
     studies: dict[tuple[str, str], _Study] = {}
     for record in records:
-        data, recipe = record.configuration.data, flatten(record.configuration.current_recipe)
-        name, preset, changes = _nearest_variant(recipe)
+        data = record.configuration.data
+        name, preset, changes = _nearest_variant(record.configuration)
         # Only some of the variants have these keys, and must stay beside the others.
         own = [change for change in changes if change.startswith("decoder.")]
         title = ", ".join([data.treebank, f"{preset} sizes", *(c for c in changes if c not in own)])
@@ -129,20 +123,17 @@ def _arrange(records: Sequence[Record]) -> list[_Study]:
     return [studies[key] for key in sorted(studies, key=lambda key: key[1])]
 
 
-def _nearest_variant(recipe: Mapping[str, Any]) -> tuple[str, str, list[str]]:
+def _nearest_variant(run: Configuration) -> tuple[str, str, list[str]]:
     """The variant and the preset that name a run, and the settings in which it differs."""
-    own = {name: variant for name, variant in VARIANTS.items() if variant.recipe == recipe["name"]}
+    own = {
+        name: variant for name, variant in VARIANTS.items() if variant.recipe == run.recipe["name"]
+    }
     candidates = [
-        (name, preset, _changes(recipe, variant.recipe, [*variant.settings, *sizes]))
+        (name, preset, run.changes(Recipe.named(variant.recipe).override(variant.settings, sizes)))
         for name, variant in (own or VARIANTS).items()
         for preset, sizes in ({"cpu": ()} if name == "chinese" else PRESETS).items()
     ]
     return min(candidates, key=lambda candidate: len(candidate[-1]))
-
-
-def _changes(recipe: Mapping[str, Any], name: str, settings: Sequence[str]) -> list[str]:
-    known = flatten(Recipe.named(name).override(settings).model_dump(mode="json"))
-    return [f"{key}={value}" for key, value in recipe.items() if known.get(key) != value]
 
 
 def _table(study: _Study, names: Sequence[str]) -> list[list[str]]:

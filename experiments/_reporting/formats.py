@@ -5,13 +5,12 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
+from tabulate import tabulate
+
+from jaxparse.display import printable
+
 # An underscore inside a word is plain text, and most treebank names have one.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#@]|:(?! )|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")
-
-
-def printable(text: str) -> str:
-    """Spell out line breaks and other control characters."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def escape_markdown(text: str) -> str:
@@ -20,13 +19,11 @@ def escape_markdown(text: str) -> str:
 
 def markdown_table(lines: Sequence[Sequence[str]]) -> str:
     """Lay out cells that are Markdown already, under the first line as their header."""
-    header, *body = _align(lines)
-    rule = ["-" * len(header[0]), *("-" * (len(cell) - 1) + ":" for cell in header[1:])]
-    return "\n".join(f"| {' | '.join(line)} |" for line in [header, rule, *body])
+    return _table(lines, "pipe")
 
 
 def text_table(lines: Sequence[Sequence[str]]) -> str:
-    return "\n".join("  ".join(line) for line in _align(lines))
+    return _table(lines, "plain")
 
 
 def csv_table(lines: Iterable[Sequence[str | float | None]]) -> str:
@@ -35,9 +32,9 @@ def csv_table(lines: Iterable[Sequence[str | float | None]]) -> str:
     return text.getvalue()
 
 
-def _align(lines: Sequence[Sequence[str]]) -> list[list[str]]:
-    first, *others = (max(3, *map(len, column)) for column in zip(*lines, strict=True))
-    return [[line[0].ljust(first), *map(str.rjust, line[1:], others)] for line in lines]
+def _table(lines: Sequence[Sequence[str]], style: str) -> str:
+    alignment = ["left"] + ["right"] * (len(lines[0]) - 1)
+    return tabulate(lines, "firstrow", style, disable_numparse=True, colalign=alignment)
 
 
 def _csv_cell(value: str | float | None) -> str | float | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from experiments._papers import study as paper
-from experiments._running.records import Configuration, DataFingerprint, Record, Sampling, flatten
+from experiments._running.records import Configuration, DataFingerprint, Record, Sampling
 from jaxparse import JaxparseError, Recipe
 
 # These settings follow from how a treebank is annotated, so they belong to a row, not a column.
@@ -168,20 +168,9 @@ def fraction(size: float) -> str:
 
 def _changes(run: Configuration) -> list[str]:
     try:
-        defaults = flatten(Recipe.named(run.recipe["name"]).model_dump(mode="json"))
+        return run.changes(Recipe.named(run.recipe["name"]))
     except JaxparseError:
-        defaults = {"name": run.recipe["name"]}
-    return sorted(
-        f"{key}={_as_setting(value)}"
-        for key, value in flatten(run.current_recipe).items()
-        if key not in defaults or defaults[key] != value
-    )
-
-
-def _as_setting(value: Any) -> str:
-    if isinstance(value, list):
-        return ",".join(map(_as_setting, value)) or "none"
-    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+        return run.changes(Recipe(name=run.recipe["name"]))
 
 
 def _convention_in_words(setting: str) -> str:

@@ -1,23 +1,17 @@
 """The grid's report: a Markdown page, with each table and figure as a file beside it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from experiments._papers import study as paper
 from experiments._reporting import charts, conclusions, figures, results, tables
-from experiments._reporting.formats import (
-    csv_table,
-    escape_markdown,
-    markdown_table,
-    printable,
-    text_table,
-)
+from experiments._reporting.formats import csv_table, escape_markdown, markdown_table, text_table
 from experiments._reporting.results import Row, System, Variants
 from experiments._running.datasets import ENGLISH_SAMPLE
 from experiments._running.files import write_atomically
 from experiments._running.records import Record
+from jaxparse.display import printable
 
 _TABLES: dict[paper.Scale, tuple[str, str]] = {
     "large": ("table2", "Table 2: large training sets"),
@@ -26,33 +20,21 @@ _TABLES: dict[paper.Scale, tuple[str, str]] = {
 }
 
 
-class _Figure(NamedTuple):
-    stem: str
-    title: str
-    compute: Callable[[Sequence[Row]], charts.BarChart | None]
-    needs: str
-
-
-_FIGURES = (
-    _Figure(
-        "figure2",
-        "Figure 2: accuracy by dependency length",
+# For each figure: its title, what computes it, and what that needs.
+_FIGURES = {
+    "Figure 2: accuracy by dependency length": (
         figures.accuracy_by_length,
         "scores by dependency length",
     ),
-    _Figure(
-        "figure3",
-        "Figure 3: deviation over samples",
+    "Figure 3: deviation over samples": (
         figures.deviation_over_samples,
         "several samples of one size, as `--sizes 0.1 --samples 4` gives",
     ),
-    _Figure(
-        "figure4",
-        f"Figure 4: accuracy relative to {paper.BASELINE}",
+    f"Figure 4: accuracy relative to {paper.BASELINE}": (
         figures.relative_to_baseline,
         f"{paper.BASELINE} and another recipe on the same training sentences",
     ),
-)
+}
 
 
 def write_report(records: Sequence[Record], folder: Path) -> Path:
@@ -71,8 +53,15 @@ def write_report(records: Sequence[Record], folder: Path) -> Path:
     write_atomically(folder / "table1.csv", csv_table(tables.training_sizes_csv(rows)))
     for scale in _TABLES:
         blocks += _write_table(scale, [row for row in rows if row.scale == scale], variants, folder)
-    for figure in _FIGURES:
-        blocks += _write_figure(figure, rows, variants, folder)
+    for number, (title, (compute, needs)) in enumerate(_FIGURES.items(), start=2):
+        image = folder / f"figure{number}.png"
+        if chart := compute(rows):
+            charts.write(chart, variants, image)
+            blocks += [f"## {title}", f"![{title}]({image.name})", escape_markdown(chart.caption)]
+        else:
+            image.unlink(missing_ok=True)
+            image.with_suffix(".csv").unlink(missing_ok=True)
+            blocks += [f"## {title}", f"Not drawn: it needs {needs}."]
     blocks += [*conclusions.describe(rows, variants), "## Runs", _describe_runs(rows)]
     write_atomically(folder / "runs.csv", csv_table(tables.runs_csv(rows)))
     write_atomically(folder / "report.md", "\n\n".join(blocks) + "\n")
@@ -115,21 +104,6 @@ def _write_table(
     if legend := variants.legend(systems):
         blocks.append("\n".join(f"- {escape_markdown(line)}" for line in legend))
     return blocks
-
-
-def _write_figure(
-    figure: _Figure, rows: Sequence[Row], variants: Variants, folder: Path
-) -> list[str]:
-    image, numbers = folder / f"{figure.stem}.png", folder / f"{figure.stem}.csv"
-    chart = figure.compute(rows)
-    if chart is None:
-        image.unlink(missing_ok=True)
-        numbers.unlink(missing_ok=True)
-        return [f"## {figure.title}", f"Not drawn: it needs {figure.needs}."]
-    write_atomically(image, charts.as_png(charts.draw(chart, variants)))
-    write_atomically(numbers, csv_table(chart.csv_lines()))
-    picture = f"![{figure.title}]({image.name})"
-    return [f"## {figure.title}", picture, escape_markdown(chart.caption)]
 
 
 def _notes(rows: Sequence[Row]) -> Iterator[str]:

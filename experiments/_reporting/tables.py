@@ -5,9 +5,10 @@ from typing import Literal, NamedTuple
 
 from experiments._papers import study as paper
 from experiments._reporting import results
-from experiments._reporting.formats import escape_markdown, printable
+from experiments._reporting.formats import escape_markdown
 from experiments._reporting.results import Row, System, Variants
 from experiments._running.records import DataFingerprint, Record
+from jaxparse.display import printable
 
 Measure = Literal["UAS", "LAS"]
 CsvLines = list[list[str | float | None]]

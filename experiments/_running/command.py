@@ -22,9 +22,6 @@ from jaxparse.treebank import Treebank
 Folder = Annotated[Path, tyro.conf.arg(metavar="DIR")]
 Names = Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME ...")]
 
-# A shell's status for a process that a signal ended.
-_INTERRUPTED, _TERMINATED = 128 + signal.SIGINT, 128 + signal.SIGTERM
-
 
 @dataclasses.dataclass(frozen=True)
 class Options:
@@ -61,6 +58,10 @@ class Options:
         if self.no_punct:
             settings.append("training.punctuation=false")
         return settings
+
+    @property
+    def uses_sample(self) -> bool:
+        return not (self.data or self.treebanks)
 
     @property
     def share(self) -> tuple[int, int]:
@@ -100,8 +101,8 @@ class Experiment(Generic[Own]):
     evaluate: Evaluate
     write_report: Callable[[Sequence[Record], Path], Path]
     summarize: Callable[[Sequence[Record]], str]
-    # Printed after the figures of the bundled sample.
-    next_step: Callable[[Own], str | None]
+    # The command to print after the figures of the bundled sample.
+    real_study: str
 
     def main(self, arguments: Sequence[str] | None = None) -> int:
         options = tyro.cli(
@@ -116,19 +117,17 @@ class Experiment(Generic[Own]):
         except USER_ERRORS as error:
             say(f"error: {error}")
             return 1
-        except KeyboardInterrupt as interrupt:
+        except (KeyboardInterrupt, SystemExit) as stop:
             command = "the same command without --force" if options.force else "the same command"
             say(f"\nInterrupted. Finished runs are recorded, and {command} does the rest.")
-            return _TERMINATED if interrupt.args == (signal.SIGTERM,) else _INTERRUPTED
+            return getattr(stop, "code", 128 + signal.SIGINT)
 
     def run_as_program(self) -> NoReturn:
-        def terminate(number: int, _: object) -> NoReturn:
-            raise KeyboardInterrupt(number)
-
-        signal.signal(signal.SIGTERM, terminate)
+        # A shell's status for a process that a signal ended is 128 more than the signal.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         jaxparse.enable_compilation_cache()
         status = self.main()
-        if status in (_INTERRUPTED, _TERMINATED):
+        if status > 128:
             # An interrupted compilation goes on in a thread, and can crash the shutdown.
             sys.stdout.flush()
             os._exit(status)
@@ -147,8 +146,8 @@ class Experiment(Generic[Own]):
         planned = {run.configuration.identity for run in runs}
         if finished := [record for record in records if record.configuration.identity in planned]:
             self._publish(records, out, shown=finished)
-            if hint := self.next_step(options):
-                print(f"\n{hint}")
+            if options.uses_sample:
+                print(f"\n{self.real_study}")
         if failed:
             say("These runs failed, and the same command tries them again:")
             say("\n".join(f"  {run}" for run in failed))

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from flax.traverse_util import flatten_dict
+
 from experiments._papers import study as paper
 from experiments._running.datasets import Dataset
-from experiments._running.records import Configuration, Sampling, flatten, hash_files
+from experiments._running.records import Configuration, Sampling, hash_files
 from experiments._running.runner import Run, say
 from jaxparse import JaxparseError, Recipe
 from jaxparse.treebank import Treebank, TreebankError, download_treebank
@@ -56,7 +58,7 @@ def resolve_recipes(names: Sequence[str], settings: Sequence[str]) -> list[Recip
 
 def apply_settings(recipes: Sequence[Recipe], settings: Sequence[str]) -> list[Recipe]:
     """A setting that only some of the recipes have applies to those."""
-    keys = [set(flatten(recipe.model_dump())) for recipe in recipes]
+    keys = [set(flatten_dict(recipe.model_dump(), sep=".")) for recipe in recipes]
     resolved = []
     for recipe, own in zip(recipes, keys, strict=True):
         try:

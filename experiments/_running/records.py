@@ -4,6 +4,7 @@ Records are published and must open in every later release: add fields only with
 raise `FORMAT_VERSION` only for a change that an older release would misread.
 """
 
+import codecs
 import hashlib
 import json
 import re
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pydantic
+from flax.traverse_util import flatten_dict
 
 from experiments._running.files import write_atomically
 from experiments._running.sentence_counts import Arcs, SentenceCounts
@@ -72,9 +74,22 @@ class Configuration(_Frozen):
     def current_recipe(self) -> dict[str, Any]:
         """The recipe as this release would dump it, with defaults for the fields added since."""
         try:
-            return Recipe.model_validate(self.recipe).model_dump(mode="json")
+            recipe = Recipe.model_validate(self.recipe).model_dump(mode="json")
         except pydantic.ValidationError:
             return self.recipe
+        recipe["decoder"].pop("backend", None)  # Every backend finds the same trees.
+        return recipe
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """`current_recipe` by the dotted keys that `--set` takes."""
+        return flatten_dict(self.current_recipe, sep=".")
+
+    def changes(self, recipe: Recipe) -> list[str]:
+        """The settings in which this run departs from a recipe, as `--set` takes them."""
+        known = flatten_dict(recipe.model_dump(mode="json"), sep=".")
+        changed = {k: v for k, v in self.settings.items() if k not in known or known[k] != v}
+        return sorted(f"{key}={_as_text(value)}" for key, value in changed.items())
 
     @property
     def identity(self) -> str:
@@ -120,7 +135,11 @@ class TrainingSummary(_Frozen):
     sentences: int
 
 
-class Record(_Frozen):
+class _Versioned(_Frozen):
+    format_version: pydantic.StrictInt
+
+
+class Record(_Versioned):
     format_version: int = FORMAT_VERSION
     configuration: Configuration
     finished: str
@@ -139,7 +158,7 @@ class Record(_Frozen):
 
 def hash_files(recipe: Recipe) -> dict[str, str]:
     """For `Configuration.files`, so that a changed file makes another run."""
-    settings, hashes = flatten(recipe.model_dump()), {}
+    settings, hashes = flatten_dict(recipe.model_dump(), sep="."), {}
     for key in ("encoder.vectors", "pretrained.name"):
         if settings.get(key) and (path := Path(settings[key])).exists():
             files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
@@ -153,30 +172,24 @@ def _hash_file(path: Path) -> str:
 
 
 def write_record(record: Record, path: Path) -> None:
-    write_atomically(path, record.model_dump_json(indent=1) + "\n")
+    write_atomically(path, record.model_dump_json() + "\n")
 
 
 def read_record(path: Path) -> Record:
+    content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
     try:
-        fields = json.loads(path.read_bytes())
-        version = fields.get("format_version") if isinstance(fields, dict) else None
-        if not isinstance(version, int):
-            cause = "it has no format_version"
-        elif version <= FORMAT_VERSION:
-            return Record.model_validate(fields)
-        else:
-            cause = None
+        if (version := _Versioned.model_validate_json(content).format_version) <= FORMAT_VERSION:
+            return Record.model_validate_json(content)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
-        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-    except ValueError as error:
-        cause = f"it is not JSON: {error}"
-    if cause is None:
+        cause = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
         raise JaxparseError(
-            f"{path} has record format {version}, and this release reads up to {FORMAT_VERSION}; "
-            "upgrade jaxparse"
-        )
-    raise JaxparseError(f"{path} is a damaged record ({cause}); remove it to repeat that run")
+            f"{path} is a damaged record ({cause}); remove it to repeat that run"
+        ) from None
+    raise JaxparseError(
+        f"{path} has record format {version}, and this release reads up to {FORMAT_VERSION}; "
+        "upgrade jaxparse"
+    )
 
 
 def read_records(folder: Path) -> dict[Path, Record]:
@@ -186,15 +199,10 @@ def read_records(folder: Path) -> dict[Path, Record]:
     return dict(sorted(records.items(), key=lambda item: item[1].finished))
 
 
-def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Turn a recipe's dump into the dotted keys that `--set` takes."""
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            flat |= flatten(value, f"{prefix}{key}.")
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat
+def _as_text(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(_as_text, value)) or "none"
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
 def _sha256(value: Any) -> str:

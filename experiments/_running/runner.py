@@ -27,9 +27,9 @@ from experiments._running.records import (
 )
 from experiments._running.sentence_counts import count_by_sentence
 from jaxparse import evaluation, treebank
-from jaxparse.treebank import Sentence, TreebankError
+from jaxparse.treebank import Sentence
 
-USER_ERRORS = (jaxparse.JaxparseError, TreebankError, OSError)
+USER_ERRORS = (jaxparse.JaxparseError, OSError)
 
 # Predicts and scores one split. Experiments differ in what the parser is given and in the measures.
 Evaluate = Callable[

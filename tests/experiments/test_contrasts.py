@@ -104,6 +104,6 @@ def test_counts_survive_in_a_record_and_uneven_ones_are_damage(tmp_path):
     record = record_of(gold, damaged(gold, 0.5, seed=1))
     write_record(record, path)
     assert read_record(path) == record
-    path.write_text(path.read_text().replace('"correct_heads": "', '"correct_heads": "3 '))
+    path.write_text(path.read_text().replace('"correct_heads":"', '"correct_heads":"3 '))
     with pytest.raises(JaxparseError, match="different numbers of sentences"):
         read_record(path)

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import json
 import shutil
+from pathlib import Path
 
 import filelock
 import pytest
@@ -367,3 +368,16 @@ def test_the_report_covers_every_record_and_the_terminal_this_command(run_grid, 
     assert "lstm1-sib" in run_grid("--report-only").stdout
     assert "lstm1-sib" in (out / "report" / "table4.csv").read_text()
     assert len(trainer.calls) == 2
+
+
+def test_a_run_that_the_first_release_recorded_is_finished(run_grid, trainer, out):
+    (out / "records").mkdir(parents=True)
+    shutil.copy(Path(__file__).with_name("record_format_1.json"), out / "records")
+    settings = "--epochs 1 --set encoder.hash_bits=16 training.learning_rate=0.05"
+    assert "Skipping 1 of 1 runs" in run_grid(ONE, settings).stderr
+    assert trainer.calls == []
+
+
+def test_sigterm_keeps_its_status(run_grid, trainer, data):
+    trainer.errors["sparse-fo"] = SystemExit(143)
+    assert run_grid("--data", data, ONE).status == 143

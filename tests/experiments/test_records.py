@@ -36,15 +36,16 @@ def test_fields_from_a_later_release_are_tolerated(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"", "not JSON"),
-        (edited()[:200], "not JSON"),
-        (b"\x80\x81", "not JSON"),
-        (b"[]", "no format_version"),
-        (edited(format_version="1"), "no format_version"),
+        (b"", "Invalid JSON"),
+        (edited()[:200], "Invalid JSON"),
+        (b"\x80\x81", "Invalid JSON"),
+        (b"[]", "should be an object"),
+        (b"{}", "format_version: Field required"),
+        (edited(format_version="1"), "format_version"),
         (edited(test={"las": 1, "words": 1}), "test.uas"),
         (edited(format_version=FORMAT_VERSION + 1, test=None), "upgrade jaxparse"),
     ],
-    ids=["empty", "cut", "binary", "list", "version", "field", "newer"],
+    ids=["empty", "cut", "binary", "list", "bare", "version", "field", "newer"],
 )
 def test_an_unreadable_record_is_named_with_the_cause(tmp_path, content, message):
     (tmp_path / "run.json").write_bytes(content)

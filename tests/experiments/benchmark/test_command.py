@@ -41,7 +41,7 @@ def test_prints_and_records_the_chosen_sections(run, tmp_path):
     status, printed, _ = run("--only counting --rounds 7")
     assert status == 0
     assert "## Counting" in printed
-    assert "| rounds |     7 |" in printed
+    assert "| rounds |       7 |" in printed
     record = read_record(tmp_path)
     assert record["sections"] == {"counting": [{"rounds": 7}]}
     assert record["environment"]["libraries"]["jax"]
