@@ -13,7 +13,7 @@ from experiments._papers.chinese import PRESETS, STUDY, VARIANTS
 from experiments._reporting.chinese import summarize, write_report
 from experiments._running.command import Experiment, Folder, Names, Options
 from experiments._running.datasets import CHINESE_SAMPLE, Dataset, sample_treebank
-from experiments._running.plan import apply_settings
+from experiments._running.recipes import apply_settings
 from experiments._running.records import Configuration, Scores, hash_files
 from experiments._running.runner import Run, attachment_scores, say
 from jaxparse import JaxparseError, Recipe, evaluation

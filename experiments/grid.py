@@ -13,11 +13,12 @@ import tyro
 from experiments._papers import study as paper
 from experiments._reporting.study import summarize, write_report
 from experiments._running import plan
-from experiments._running.command import Experiment, Folder, Names, Options
+from experiments._running.command import Experiment, Folder, Options
 from experiments._running.datasets import ENGLISH_SAMPLE, Dataset, sample_treebank
+from experiments._running.recipes import resolve_recipes
 from experiments._running.records import Sampling
 from experiments._running.runner import Run, attachment_scores, say
-from jaxparse import JaxparseError
+from jaxparse import JaxparseError, Recipe
 from jaxparse.treebank import Treebank, download_treebank, find_treebanks
 
 _REAL_STUDY = """\
@@ -29,8 +30,15 @@ For the real study, which downloads the paper's UD treebanks and takes many hour
 class _Options(Options):
     out: Folder = Path("runs/grid")
     """The folder for records, checkpoints, predictions and the report."""
-    recipes: Names = paper.SYSTEMS
-    """lstm1, lstm2, biaffine or sparse, with -fo, -sib, -so or -to; default; small-data."""
+    recipes: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME|FILE.toml ...")] = paper.SYSTEMS
+    """lstm1, lstm2, biaffine or sparse, with -fo, -sib, -so or -to; default; small-data; or a
+    file of settings, which goes by its own name."""
+    sweep: Annotated[
+        list[list[str]], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="KEY=A,B,C ...")
+    ] = dataclasses.field(default_factory=list)
+    """Run every combination of these values, as in encoder.layers=1,2,3 loss=crf,margin."""
+    folds: Annotated[int | None, tyro.conf.arg(metavar="K")] = None
+    """Cross-validate on all the sentences. --data may then be one file, with no split."""
     sizes: Annotated[tuple[float, ...], tyro.conf.arg(metavar="SHARE ...")] = ()
     """Shares of the training set, such as 1 0.1. Without this or a preset, all of it."""
     samples: Annotated[int | None, tyro.conf.arg(metavar="N")] = None
@@ -46,26 +54,54 @@ class _Options(Options):
     def uses_sample(self) -> bool:
         return not (self.data or self.treebanks or self.preset)
 
+    def resolve(self, defaults: Sequence[str] = ()) -> dict[str, Recipe]:
+        sweep = [axis for group in self.sweep for axis in group]
+        return resolve_recipes(self.recipes, defaults, self.settings, sweep)
+
 
 def _plan_grid(options: _Options) -> list[Run]:
     # What can be refused without reading or downloading any data is refused first.
     if not options.recipes:
         raise JaxparseError("--recipes needs at least one name")
-    plan.resolve_recipes(options.recipes, options.settings)
+    options.resolve()
     for size in options.sizes:
         if not 0 < size <= 1:
             raise JaxparseError(f"--sizes takes shares above 0 and up to 1, not {size:g}")
     if options.samples is not None and options.samples < 1:
         raise JaxparseError(f"--samples must be at least 1, not {options.samples}")
+    if options.folds is not None and options.folds < 2:
+        raise JaxparseError(f"--folds must be at least 2, not {options.folds}")
     if options.release and (options.data or options.uses_sample):
         raise JaxparseError(
             "--release chooses what to download, so it needs --treebanks or --preset, and no --data"
         )
-    datasets = options.load(_find_treebanks(options))
+    if options.folds:
+        corpora = _find_corpora(options).items()
+        datasets = [
+            fold for corpus in corpora for fold in options.load_folds(*corpus, options.folds)
+        ]
+    else:
+        datasets = options.load(_find_treebanks(options))
     return [run for dataset in datasets for run in _plan_runs(dataset, options)]
 
 
+def _find_corpora(options: _Options) -> dict[str, Sequence[Path]]:
+    """For cross-validation: one file, the files of one folder, or each treebank's splits joined."""
+    if options.data and not (options.treebanks or options.preset):
+        if options.data.is_file():
+            return {options.data.name.rsplit(".conll", 1)[0]: [options.data]}
+        if paths := sorted(options.data.glob("[!.]*.conll*")):
+            say(f"Cross-validating on {', '.join(path.name for path in paths)}.")
+            return {options.data.resolve().name: paths}
+    return {t.name: t.train + t.dev + t.test for t in _find_treebanks(options)}
+
+
 def _find_treebanks(options: _Options) -> list[Treebank]:
+    if options.data and options.data.is_file():
+        raise JaxparseError(
+            f"--data {options.data} is one file; give a folder with train and test files, "
+            "or cross-validate with --folds"
+        )
     if options.data:
         treebanks = find_treebanks(options.data, options.treebanks)
     elif options.treebanks:
@@ -86,13 +122,14 @@ def _plan_runs(dataset: Dataset, options: _Options) -> list[Run]:
     defaults: Sequence[str] = plan.SAMPLE_SETTINGS if options.uses_sample else ()
     if data.penn:
         defaults = plan.penn_settings(dataset)
+    if data.penn and not (data.fold and data.fold.index):
         say(
             f"{data.treebank} is annotated like the Penn Treebank, so unless --set says otherwise "
             f"its Penn tags are read and punctuation is not scored ({' '.join(defaults)})."
         )
     return plan.plan_runs(
         dataset,
-        plan.resolve_recipes(options.recipes, [*defaults, *options.settings]),
+        options.resolve(defaults),
         sizes=options.sizes
         or (paper.sizes(data.treebank, len(dataset.train)) if options.preset else (1,)),
         samples=options.samples or (paper.SAMPLES if options.preset else 1),

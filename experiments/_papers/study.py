@@ -1,6 +1,7 @@
 """The protocol and published figures of the study that the grid repeats."""
 
 import re
+from collections.abc import Collection
 from typing import Literal
 
 TITLE = "An Empirical Study of Encoders and Decoders in Graph-Based Dependency Parsing"
@@ -55,6 +56,12 @@ def name_in_paper(treebank: str) -> str | None:
     return name if name in UD_TREEBANKS else None
 
 
+def is_papers_data(treebank: str, up_to_40_words: int) -> bool:
+    """Whether a treebank has a name and a size of Table 1. Releases differ by a few per cent."""
+    name = name_in_paper(treebank)
+    return name is not None and abs(up_to_40_words / SENTENCES[name] - 1) <= 0.05
+
+
 def sizes(treebank: str, sentences: int) -> tuple[float, ...]:
     """Return the paper's training sizes for a treebank, or for one about as large."""
     large = scale(name_in_paper(treebank), 1, sentences) == "large"
@@ -68,6 +75,13 @@ def scale(name: str | None, size: float, sentences: float) -> Scale:
             return table
     # The geometric middles of the gaps between the paper's tables.
     return "large" if sentences >= 10_000 else "medium" if sentences >= 1_000 else "small"
+
+
+def follows_protocol(name: str | None, conventions: Collection[str]) -> bool:
+    """The paper counts punctuation and reads UPOS, except on the Penn Treebank."""
+    if name == "ptb":  # Some converters put its tags in the column of UPOS.
+        return set(conventions) - {"tags=xpos"} == {"training.punctuation=false"}
+    return not conventions
 
 
 def uas(name: str | None, size: float) -> dict[str, float]:

@@ -55,10 +55,13 @@ def draw(chart: BarChart, variants: Variants) -> Figure:
     inches = min(max(8, 2.5 + 0.11 * len(groups) * (len(systems) + 1), 2.5 + len(groups) / 2), 24)
     figure = Figure(figsize=(inches, 4.2), layout="constrained")
     axes = figure.subplots()
-    width = 0.84 / len(systems)
+    members = {g: [system for system in systems if (g, system) in chart.bars] for g in groups}
+    width = 0.84 / max(map(len, members.values()))
 
     def position(group: str, system: System) -> float:
-        return groups.index(group) + (systems.index(system) - (len(systems) - 1) / 2) * width
+        """A group's own bars are centred on its tick, whatever the other groups hold."""
+        here = members[group]
+        return groups.index(group) + (here.index(system) - (len(here) - 1) / 2) * width
 
     handles: list[Artist] = []
     for system, (colour, hatch) in zip(systems, _fills(systems), strict=True):

@@ -4,13 +4,14 @@ import dataclasses
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from experiments._papers.chinese import PRESETS, TABLE_2, TITLE, VARIANTS
 from experiments._reporting import charts
 from experiments._reporting.contrasts import ANY_LENGTH, METHOD, Contrast, estimate
 from experiments._reporting.formats import csv_table, escape_markdown, markdown_table, text_table
-from experiments._reporting.results import System, Variants
+from experiments._reporting.results import Cell, System, Variants, mean_and_deviation
 from experiments._running.datasets import CHINESE_SAMPLE
 from experiments._running.files import write_atomically
 from experiments._running.records import Configuration, Record
@@ -56,15 +57,15 @@ CONTRASTS = (
 
 @dataclasses.dataclass(frozen=True)
 class _Study:
-    """Runs that differ in their variant alone."""
+    """Runs that differ in their variant and seed alone."""
 
     title: str
     # By variant, and by the settings of its decoder that depart from that.
-    runs: dict[tuple[str, str], Record]
+    runs: dict[tuple[str, str], Cell]
 
     @property
     def notes(self) -> Iterator[str]:
-        test = next(iter(self.runs.values()))
+        test = next(record for cell in self.runs.values() for record in cell.values())
         if test.configuration.data.treebank == CHINESE_SAMPLE:
             yield (
                 "These are sample figures, from a tiny model-labelled sample. They show that the "
@@ -73,12 +74,16 @@ class _Study:
         removed = _paper_scores(test)["punctuation_removed"]
         total = test.configuration.data.test.words
         yield f"DEP leaves out {removed:,} of {total:,} test words."
+        if seeds := {len(cell) for cell in self.runs.values()} - {1}:
+            counts = " or ".join(map(str, sorted(seeds)))
+            yield f"A figure with ± is the mean and standard deviation over {counts} seeds."
 
 
 def write_report(records: Sequence[Record], folder: Path) -> Path:
     """Write the report on at least one record, and return the path of its page."""
     blocks = [f"# {TITLE}", _KEY]
     lines: list[list[Any]] = [["study", "variant", *_MEASURES, "learned weights", "seconds"]]
+    lines[0] += ["dev UAS", "seed", "checkpoint"]
     for number, study in enumerate(_arrange(records), 1):
         blocks += [f"## {escape_markdown(study.title)}", *study.notes]
         for title, names in _TABLES.items():
@@ -91,10 +96,11 @@ def write_report(records: Sequence[Record], folder: Path) -> Path:
             image = folder / f"chinese{number}-figure3-{stem}.png"
             charts.write(chart, Variants(chart.systems), image)
             blocks += [f"### Figure 3: {chart.caption}", f"![{chart.caption}]({image.name})"]
-        lines += [
-            [study.title, _label(*key), *_measures(run), _gammas(run), sum(run.seconds.values())]
-            for key, run in study.runs.items()
-        ]
+        for key, cell in study.runs.items():
+            for replicate, run in sorted(cell.items()):
+                seconds, dev = sum(run.seconds.values()), run.dev.uas if run.dev else None
+                lines.append([study.title, _label(*key), *_measures(run), _gammas([run]), seconds])
+                lines[-1] += [dev, replicate.seed, run.checkpoint]
     write_atomically(folder / "chinese.csv", csv_table(lines))
     write_atomically(folder / "chinese.md", "\n\n".join(blocks) + "\n")
     return folder / "chinese.md"
@@ -119,7 +125,7 @@ def _arrange(records: Sequence[Record]) -> list[_Study]:
         own = [change for change in changes if change.startswith("decoder.")]
         title = ", ".join([data.treebank, f"{preset} sizes", *(c for c in changes if c not in own)])
         study = studies.setdefault((data.digest, title), _Study(title, {}))
-        study.runs[name, " ".join(own)] = record
+        study.runs.setdefault((name, " ".join(own)), {})[record.configuration.replicate] = record
     return [studies[key] for key in sorted(studies, key=lambda key: key[1])]
 
 
@@ -137,26 +143,27 @@ def _nearest_variant(run: Configuration) -> tuple[str, str, list[str]]:
 
 
 def _table(study: _Study, names: Sequence[str]) -> list[list[str]]:
-    lines = [["variant", *_MEASURES, "learned weights"]]
+    lines = [["variant", *_MEASURES, "dev UAS", "learned weights"]]
     for name, changes in [key for name in names for key in study.runs if key[0] == name]:
-        record = study.runs[name, changes]
-        cells = [f"{value:.2f}" for value in _measures(record)]
+        records = list(study.runs[name, changes].values())
+        cells = [mean_and_deviation(runs) for runs in zip(*map(_measures, records), strict=True)]
+        cells.append(mean_and_deviation([record.dev.uas for record in records if record.dev]))
         for column, published in enumerate(VARIANTS[name].published or ()):
             cells[column] += f" ({published:.2f})"
-        lines.append([_label(name, changes), *cells, _gammas(record)])
+        lines.append([_label(name, changes), *cells, _gammas(records)])
     return lines
 
 
 def _differences(study: _Study) -> list[str]:
-    runs = {name: record for (name, changes), record in study.runs.items() if not changes}
+    runs = {name: cell for (name, changes), cell in study.runs.items() if not changes}
     published = {
         name: variant.published[2] for name, variant in TABLE_2.items() if variant.published
     }
     lines = [["UAS", "difference", "paper's DEP"]]
     for contrast in CONTRASTS:
-        if contrast.is_known(runs):
+        if paired := contrast.pair(runs):
             theirs = "–" if (gain := contrast.of(published)) is None else f"{gain:+.2f}"
-            lines.append([contrast.title, str(estimate(contrast, [[runs]])), theirs])
+            lines.append([contrast.title, str(estimate(contrast, [paired])), theirs])
     return ["### Differences", METHOD, markdown_table(lines)] if len(lines) > 1 else []
 
 
@@ -173,10 +180,10 @@ def _measures(record: Record) -> list[float]:
     return [paper["segmentation"], paper["upos"], paper["uas"], record.test.uas, record.test.las]
 
 
-def _gammas(record: Record) -> str:
-    weights = record.training.model_dump().get("scalar_weights", {})
-    roles = [role for role in ("head", "grandparent", "sibling") if f"gamma_{role}" in weights]
-    return ", ".join(f"{role} {weights[f'gamma_{role}']:.2f}" for role in roles)
+def _gammas(records: Sequence[Record]) -> str:
+    weights = [record.training.model_dump().get("scalar_weights", {}) for record in records]
+    roles = [role for role in ("head", "grandparent", "sibling") if f"gamma_{role}" in weights[0]]
+    return ", ".join(f"{role} {fmean(w[f'gamma_{role}'] for w in weights):.2f}" for role in roles)
 
 
 def _figure_3(study: _Study) -> dict[str, charts.BarChart]:
@@ -187,16 +194,16 @@ def _figure_3(study: _Study) -> dict[str, charts.BarChart]:
         return {}
     by_arc, by_sentence = {}, {}
     for label, name in compared.items():
-        scores = _paper_scores(runs[name])
-        gold = _pool(scores["by_length"], _ARC_LENGTHS, "words")
-        found = _pool(scores["by_system_length"], _ARC_LENGTHS, "words")
-        recalled = _pool(scores["by_length"], _ARC_LENGTHS, "correct_heads")
-        precise = _pool(scores["by_system_length"], _ARC_LENGTHS, "correct_heads")
+        scores = list(map(_paper_scores, runs[name].values()))
+        gold = _pool(scores, "by_length", _ARC_LENGTHS, "words")
+        found = _pool(scores, "by_system_length", _ARC_LENGTHS, "words")
+        recalled = _pool(scores, "by_length", _ARC_LENGTHS, "correct_heads")
+        precise = _pool(scores, "by_system_length", _ARC_LENGTHS, "correct_heads")
         for group in filter(gold.get, _ARC_LENGTHS):
             recall, precision = recalled[group] / gold[group], precise[group] / (found[group] or 1)
             by_arc[group, System(label)] = 200 * recall * precision / ((recall + precision) or 1)
         expected, given, correct = (
-            _pool(scores["by_sentence_length"], _SENTENCE_LENGTHS, count)
+            _pool(scores, "by_sentence_length", _SENTENCE_LENGTHS, count)
             for count in ("gold", "system", "correct")
         )
         for group in filter(expected.get, _SENTENCE_LENGTHS):
@@ -212,10 +219,10 @@ def _figure_3(study: _Study) -> dict[str, charts.BarChart]:
 
 
 def _pool(
-    by_length: Mapping[str, Mapping[str, int]], limits: Mapping[str, float], count: str
+    runs: Sequence[Mapping[str, Any]], breakdown: str, limits: Mapping[str, float], count: str
 ) -> dict[str, int]:
     """The sum of one count in each class of lengths, which are given by their upper limits."""
     sums = dict.fromkeys(limits, 0)
-    for length, counts in by_length.items():
+    for length, counts in (item for scores in runs for item in scores[breakdown].items()):
         sums[next(name for name, limit in limits.items() if int(length) <= limit)] += counts[count]
     return sums

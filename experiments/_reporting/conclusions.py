@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from experiments._papers import study as paper
 from experiments._reporting import results
-from experiments._reporting.contrasts import METHOD, Contrast, Samples, estimate
+from experiments._reporting.contrasts import METHOD, Contrast, Paired, estimate
 from experiments._reporting.formats import escape_markdown, markdown_table
 from experiments._reporting.results import Row, System, Variants
 
@@ -39,11 +39,11 @@ CONTRASTS = (
 
 
 class _Pairing(NamedTuple):
-    """A contrast's systems in one row, and the samples that all of them ran on."""
+    """A contrast's systems in one row, and the replicates that all of them have."""
 
     row: Row
     systems: tuple[System, ...]
-    samples: Samples
+    paired: Paired
 
     @property
     def unshared(self) -> list[System]:
@@ -54,10 +54,11 @@ class _Pairing(NamedTuple):
     @property
     def rank(self) -> tuple[int, int, int]:
         changes = sum(len(system.changes) for system in self.systems)
-        return len(self.unshared), -len(self.samples), changes
+        return len(self.unshared), -len(self.paired), changes
 
     def describe(self, variants: Variants) -> str:
-        count = f" × {len(self.samples)}" if len(self.samples) > 1 else ""
+        replicates = [next(iter(runs.values())).configuration.replicate for runs in self.paired]
+        count = f" × {results.count_runs(replicates)}" if len(replicates) > 1 else ""
         changed = [variants.label(system) for system in self.systems if system.changes]
         return self.row.label + count + (f" with {' and '.join(changed)}" if changed else "")
 
@@ -67,15 +68,15 @@ def describe(rows: Sequence[Row], variants: Variants) -> list[str]:
     lines = [["UAS", "training data", "difference", "paper", "averaged over"]]
     for contrast, scale in itertools.product(CONTRASTS, paper.UAS):
         if chosen := _best_pairings(contrast, [row for row in rows if row.scale == scale]):
-            ours = str(estimate(contrast, [pairing.samples for pairing in chosen]))
-            published = _published(contrast, [pairing.row for pairing in chosen], scale)
+            ours = str(estimate(contrast, [pairing.paired for pairing in chosen]))
+            published = _published(contrast, chosen)
             sources = ", ".join(pairing.describe(variants) for pairing in chosen)
             lines.append([contrast.title, scale, ours, published, escape_markdown(sources)])
     if len(lines) == 1:
         return []
     key = (
         "An encoder stands for the mean of its first and second order. The paper's figure is its "
-        "mean over the same treebanks or, if it lacks any, over its own."
+        "mean over the same treebanks, if all of these runs follow its protocol."
     )
     if uncounted := sum(not record.by_sentence for row in rows for record in row.records):
         key += f" Records without counts by sentence, which take no part: {uncounted}."
@@ -83,7 +84,7 @@ def describe(rows: Sequence[Row], variants: Variants) -> list[str]:
 
 
 def _best_pairings(contrast: Contrast, rows: Sequence[Row]) -> list[_Pairing]:
-    """For each treebank: the systems whose settings are most alike, on the most samples."""
+    """For each treebank: the systems whose settings are most alike, with the most replicates."""
     best: dict[str, _Pairing] = {}
     pairings = (pairing for row in rows for pairing in _pairings(contrast, row))
     for pairing in sorted(pairings, key=lambda pairing: pairing.rank):
@@ -94,13 +95,14 @@ def _best_pairings(contrast: Contrast, rows: Sequence[Row]) -> list[_Pairing]:
 def _pairings(contrast: Contrast, row: Row) -> Iterator[_Pairing]:
     forms = ([s for s in sorted(row.cells) if s.name == name] for name in contrast.weights)
     for systems in itertools.product(*forms):
-        shared = set.intersection(*(set(row.cells[system]) for system in systems))
-        by_sample = ({s.name: row.cells[s][sample] for s in systems} for sample in sorted(shared))
-        if samples := list(filter(contrast.is_known, by_sample)):
-            yield _Pairing(row, systems, samples)
+        if paired := contrast.pair({system.name: row.cells[system] for system in systems}):
+            yield _Pairing(row, systems, paired)
 
 
-def _published(contrast: Contrast, rows: Sequence[Row], scale: paper.Scale) -> str:
-    differences = [contrast.of(uas) for uas in results.published_beside(rows, scale)]
+def _published(contrast: Contrast, pairings: Sequence[_Pairing]) -> str:
+    differences = [
+        contrast.of({s.name: uas for s, uas in p.row.published.items() if s in p.systems})
+        for p in pairings
+    ]
     known = [difference for difference in differences if difference is not None]
-    return f"{fmean(known):+.2f}" if known and contrast.arcs == "all" else "–"
+    return f"{fmean(known):+.2f}" if known == differences and contrast.arcs == "all" else "–"

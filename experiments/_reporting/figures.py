@@ -1,6 +1,6 @@
 """The numbers behind the paper's Figures 2 to 4. Each is `None` if the records cannot give it."""
 
-from collections import defaultdict
+import itertools
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
@@ -8,7 +8,7 @@ from experiments._papers import study as paper
 from experiments._reporting import results
 from experiments._reporting.charts import BarChart
 from experiments._reporting.results import Cell, Row, System
-from experiments._running.records import Record
+from experiments._running.records import Record, Replicate
 from experiments._running.sentence_counts import LONG
 
 _LONG = LONG.start - 1
@@ -22,8 +22,10 @@ def accuracy_by_length(rows: Sequence[Row]) -> BarChart | None:
     largest = next(filter(None, by_scale), None)
     if largest is None:
         return None
-    # Bars are comparable only if every system is averaged over the same treebanks.
-    systems = results.systems_in([max(largest, key=lambda row: len(row.cells))])
+    # Bars are comparable only if every system is averaged over the same runs.
+    fullest = max(largest, key=lambda row: len(row.cells))
+    most = max(map(len, fullest.cells.values()))
+    systems = [s for s in results.systems_in([fullest]) if len(fullest.cells[s]) == most]
     complete = [row for row in largest if all(system in row.cells for system in systems)]
     bars = {}
     for system in systems:
@@ -43,12 +45,12 @@ def accuracy_by_length(rows: Sequence[Row]) -> BarChart | None:
 
 def deviation_over_samples(rows: Sequence[Row]) -> BarChart | None:
     """Figure 3, on small training sets, or else on whatever was sampled more than once."""
-    sampled = [row for row in rows if any(len(cell) > 1 for cell in row.cells.values())]
+    sampled = [row for row in rows if any(len(_by_sample(c)) > 1 for c in row.cells.values())]
     bars = {
-        (row.label, system): stdev(map(results.uas, cell.values()))
+        (row.label, system): stdev(means)
         for row in [row for row in sampled if row.scale == "small"] or sampled
         for system, cell in row.cells.items()
-        if len(cell) > 1
+        if len(means := _by_sample(cell)) > 1
     }
     if not bars:
         return None
@@ -57,33 +59,46 @@ def deviation_over_samples(rows: Sequence[Row]) -> BarChart | None:
 
 
 def relative_to_baseline(rows: Sequence[Row]) -> BarChart | None:
-    """Figure 4. A difference is taken only between runs on the same training sentences."""
+    """Figure 4. The bars of one group are all averaged over the same runs of the same data."""
     bars: dict[tuple[str, System], float] = {}
     published: dict[tuple[str, System], float] = {}
-    caption = (
-        f"Test UAS less that of {paper.BASELINE} on the same sentences, averaged over treebanks. "
-        "A diamond is the paper's mean over the same treebanks or, if it lacks any, over its own."
-    )
+    sources = []
     for scale in paper.UAS:
         chosen = results.one_per_treebank([row for row in rows if _baselines([row])], scale)
-        systems_by_source = defaultdict(list)
-        for system in results.systems_in(chosen):
-            baseline = _baseline_for(system, chosen)
-            paired = [row for row in chosen if _gains(row, system, baseline)]
-            if system == baseline or not paired:
-                continue
-            bars[scale, system] = fmean(fmean(_gains(row, system, baseline)) for row in paired)
-            if system.name in paper.SYSTEMS:
-                published[scale, system] = _published_gain(system.name, paired, scale)
-            against = f" against {baseline}" if baseline.changes else ""
-            systems_by_source[_list(paired) + against].append(str(system))
-        for source, systems in systems_by_source.items():
-            which = f" ({', '.join(systems)})" if len(systems_by_source) > 1 else ""
-            caption += f" {scale.capitalize()}{which}: {source}."
+        baselines = {s: _baseline_for(s, chosen) for s in results.systems_in(chosen)}
+        gains = {
+            system: [_gains(row, system, baseline) for row in chosen]
+            for system, baseline in baselines.items()
+            if system != baseline
+        }
+        runs = {system: [list(each) for each in by_row] for system, by_row in gains.items()}
+        most = max(runs.values(), key=lambda by_row: sum(map(len, by_row)), default=[])
+        if not (paired := list(itertools.compress(chosen, most))):
+            continue
+        for system in (system for system in runs if runs[system] == most):
+            bars[scale, system] = fmean(fmean(each.values()) for each in gains[system] if each)
+            baseline = baselines[system]
+            if all({system, baseline} <= row.published.keys() for row in paired):
+                theirs = (row.published[system] - row.published[baseline] for row in paired)
+                published[scale, system] = fmean(theirs)
+        others = ", ".join(str(system) for system in runs if runs[system] != most)
+        left_out = f"; left out for having other runs: {others}" if others else ""
+        sources.append(f"{scale.capitalize()}: {_list(paired)}{left_out}.")
     if not bars:
         return None
+    caption = [
+        f"Test UAS less that of {paper.BASELINE} on the same sentences, averaged over treebanks.",
+        *(["A diamond is the paper's mean over the same treebanks."] if published else []),
+        *sources,
+    ]
     y_label = f"UAS relative to {paper.BASELINE}"
-    return BarChart(bars, "training data", y_label, caption, published)
+    return BarChart(bars, "training data", y_label, " ".join(caption), published)
+
+
+def _by_sample(cell: Cell) -> list[float]:
+    """The mean test UAS of each sample, over its folds and seeds."""
+    samples = {replicate.sample for replicate in cell}
+    return [fmean(r.test.uas for key, r in cell.items() if key.sample == k) for k in samples]
 
 
 def _mean_uas_in_bin(cell: Cell, group: str) -> float | None:
@@ -92,7 +107,7 @@ def _mean_uas_in_bin(cell: Cell, group: str) -> float | None:
         inside = [c for n, c in by_length if _LENGTH_BINS[min(n, _LONG + 1)] == group]
         return sum(c.correct_heads for c in inside), sum(c.words for c in inside)
 
-    # The samples share one test set, so pooling them gives their mean.
+    # Runs that share a test set weigh the same, and folds weigh by their words.
     correct, words = map(sum, zip(*map(counts, cell.values()), strict=True))
     return 100 * correct / words if words else None
 
@@ -109,14 +124,9 @@ def _baseline_for(system: System, rows: Sequence[Row]) -> System:
     )
 
 
-def _gains(row: Row, system: System, baseline: System) -> list[float]:
+def _gains(row: Row, system: System, baseline: System) -> dict[Replicate, float]:
     ours, theirs = row.cells.get(system, {}), row.cells.get(baseline, {})
-    return [ours[k].test.uas - theirs[k].test.uas for k in sorted(ours.keys() & theirs.keys())]
-
-
-def _published_gain(name: str, rows: Sequence[Row], scale: paper.Scale) -> float:
-    published = results.published_beside(rows, scale)
-    return fmean(uas[name] - uas[paper.BASELINE] for uas in published)
+    return {k: ours[k].test.uas - theirs[k].test.uas for k in sorted(ours.keys() & theirs.keys())}
 
 
 def _list(rows: Sequence[Row]) -> str:

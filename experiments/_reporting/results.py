@@ -1,17 +1,18 @@
-"""Records arranged in rows and columns, so that only samples of one configuration share a cell."""
+"""Records arranged in rows and columns, so that only replicates share a cell."""
 
 import dataclasses
-import statistics
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 from experiments._papers import study as paper
-from experiments._running.records import Configuration, DataFingerprint, Record, Sampling
-from jaxparse import JaxparseError, Recipe
+from experiments._running.recipes import built_in
+from experiments._running.records import Configuration, DataFingerprint, Record, Replicate, Sampling
+from jaxparse import Recipe
 
 # These settings follow from how a treebank is annotated, so they belong to a row, not a column.
-_CONVENTIONS = ("tags=", "training.punctuation=")
+_CONVENTIONS = ("tags=", "training.punctuation")
 # These shorten costly runs. They are stated in a note, so that a system stays in one column.
 _CUTS = ("training.patience=", "training.dev_every=")
 
@@ -26,8 +27,8 @@ class System(NamedTuple):
         return f"{self.name} ({' '.join(self.changes)})" if self.changes else self.name
 
 
-# One system's records in one row, by sample.
-Cell = dict[int, Record]
+# One system's records in one row.
+Cell = dict[Replicate, Record]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,8 +45,14 @@ class Row:
     cuts: dict[System, tuple[str, ...]] = dataclasses.field(default_factory=dict)
 
     @property
+    def folds(self) -> int | None:
+        return self.data.fold.count if self.data.fold else None
+
+    @property
     def label(self) -> str:
         details = [fraction(self.size)] if self.size < 1 else []
+        if self.folds:
+            details.append(f"{self.folds} folds")
         if self.sampling == "strided":
             details.append("strided")
         details += [_convention_in_words(setting) for setting in self.conventions]
@@ -56,41 +63,62 @@ class Row:
         return [record for cell in self.cells.values() for record in cell.values()]
 
     @property
-    def samples(self) -> int:
-        return len({sample for cell in self.cells.values() for sample in cell})
+    def replicates(self) -> set[Replicate]:
+        return {replicate for cell in self.cells.values() for replicate in cell}
 
     @property
     def sentences(self) -> int:
         """The mean number of sentences that a run was trained on."""
-        return round(statistics.fmean(record.training.sentences for record in self.records))
+        return round(fmean(record.training.sentences for record in self.records))
 
     @property
     def paper_name(self) -> str | None:
-        return paper.name_in_paper(self.data.treebank)
+        """The paper's name for this data, if it had the same."""
+        data = self.data
+        same = not data.fold and paper.is_papers_data(data.treebank, data.train_up_to_40_words)
+        return paper.name_in_paper(data.treebank) if same else None
+
+    @property
+    def published(self) -> dict[System, float]:
+        """The paper's UAS, if it sampled and scored this data so. A changed recipe has none."""
+        name = self.paper_name
+        if self.sampling == "strided" or not paper.follows_protocol(name, self.conventions):
+            return {}
+        return {System(system): uas for system, uas in paper.uas(name, self.size).items()}
+
+    def best(self, measure: str) -> list[System]:
+        """The systems with the highest dev score. Figures that print alike tie."""
+        if not all(record.dev for record in self.records):
+            return []
+        dev = {
+            s: round(fmean(scores(self.cells[s], "dev", measure)), 2) for s in systems_in([self])
+        }
+        return [system for system, score in dev.items() if score == max(dev.values())]
 
     @property
     def scale(self) -> paper.Scale:
         return paper.scale(self.paper_name, self.size, self.sentences)
 
 
-def arrange(records: Iterable[Record]) -> list[Row]:
+def arrange(records: Sequence[Record]) -> list[Row]:
     """Group records into rows. Of two records of the same run, the later in order counts."""
     rows: dict[tuple[Any, ...], Row] = {}
-    for record in records:
-        run = record.configuration
-        changes = _changes(run)
-        conventions = tuple(change for change in changes if change.startswith(_CONVENTIONS))
-        system = System(run.recipe["name"], tuple(c for c in changes if c not in conventions))
-        key = (run.data.treebank, -run.size, run.data.digest, run.sampling or "", conventions)
+    runs = [record.configuration for record in records]
+    for record, run, changes in zip(records, runs, _changes(runs), strict=True):
+        conventions = tuple(c for c in run.changes(Recipe(name="")) if c.startswith(_CONVENTIONS))
+        system = System(
+            run.recipe["name"], tuple(c for c in changes if not c.startswith(_CONVENTIONS))
+        )
+        key = (run.data.treebank, -run.size, run.data.corpus, run.sampling or "", conventions)
         empty = Row(run.data, run.data.treebank, run.size, run.sampling, conventions, {})
-        rows.setdefault(key, empty).cells.setdefault(system, {})[run.sample] = record
+        rows.setdefault(key, empty).cells.setdefault(system, {})[run.replicate] = record
 
     digests = defaultdict(set)
     for row in rows.values():
-        digests[row.treebank].add(row.data.digest)
+        digests[row.treebank, row.folds].add(row.data.corpus)
     return [
-        dataclasses.replace(row, treebank=f"{row.treebank} {row.data.digest[:8]}")
-        if len(digests[row.treebank]) > 1
+        dataclasses.replace(row, treebank=f"{row.treebank} {row.data.corpus[:8]}")
+        if len(digests[row.treebank, row.folds]) > 1
         else row
         for row in (_set_cuts_aside(rows[key]) for key in sorted(rows))
     ]
@@ -115,12 +143,6 @@ def one_per_treebank(rows: Sequence[Row], scale: paper.Scale) -> list[Row]:
     at_scale = [row for row in rows if row.scale == scale]
     ranked = sorted(at_scale, key=lambda row: (len(row.records), row.sentences))
     return sorted({row.data.treebank: row for row in ranked}.values(), key=lambda row: row.label)
-
-
-def published_beside(rows: Sequence[Row], scale: paper.Scale) -> list[dict[str, float]]:
-    """The paper's UAS for each of these rows or, if it lacks any, for each of its own."""
-    published = [paper.uas(row.paper_name, row.size) for row in rows]
-    return published if all(published) else [paper.uas(*key) for key in paper.UAS[scale]]
 
 
 def systems_in(rows: Iterable[Row]) -> list[System]:
@@ -149,16 +171,22 @@ class Variants:
         return [f"{mark} {' '.join(changes)}" for changes, mark in marks if changes in used]
 
 
-def mean(cell: Cell, measure: Callable[[Record], float]) -> float:
-    return statistics.fmean(map(measure, cell.values()))
+def scores(cell: Cell, split: str, measure: str) -> list[float]:
+    """One measure, such as `UAS`, of each run that has the split `dev` or `test`."""
+    splits = (getattr(cell[replicate], split) for replicate in sorted(cell))
+    return [getattr(scores, measure.lower()) for scores in splits if scores]
 
 
-def uas(record: Record) -> float:
-    return record.test.uas
+def mean_and_deviation(values: Sequence[float]) -> str:
+    if not values:
+        return "–"
+    return f"{fmean(values):.2f}" + (f" ±{stdev(values):.2f}" if len(values) > 1 else "")
 
 
-def las(record: Record) -> float:
-    return record.test.las
+def count_runs(replicates: Collection[Replicate]) -> str:
+    """Such as `4 samples × 3 seeds`."""
+    counts = {axis: len({getattr(r, axis) for r in replicates}) for axis in Replicate._fields}
+    return " × ".join(f"{n} {axis}s" for axis, n in counts.items() if n > 1) or "1 run"
 
 
 def fraction(size: float) -> str:
@@ -166,11 +194,16 @@ def fraction(size: float) -> str:
     return f"1/{round(1 / size)}" if 1 / round(1 / size) == size else repr(size)
 
 
-def _changes(run: Configuration) -> list[str]:
-    try:
-        return run.changes(Recipe.named(run.recipe["name"]))
-    except JaxparseError:
-        return run.changes(Recipe(name=run.recipe["name"]))
+def _changes(runs: Sequence[Configuration]) -> list[list[str]]:
+    """How each run departs from its recipe. A recipe from a file is what all its runs share."""
+    named = {name: built_in(name) for name in {run.recipe["name"] for run in runs}}
+    changes = [(run.recipe["name"], run.changes(named[run.recipe["name"]])) for run in runs]
+    shared = {
+        name: set.intersection(*(set(own) for other, own in changes if other == name))
+        for name, recipe in named.items()
+        if recipe is None
+    }
+    return [[c for c in own if c not in shared.get(name, ())] for name, own in changes]
 
 
 def _convention_in_words(setting: str) -> str:

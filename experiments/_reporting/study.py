@@ -1,13 +1,15 @@
 """The grid's report: a Markdown page, with each table and figure as a file beside it."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from experiments._papers import study as paper
 from experiments._reporting import charts, conclusions, figures, results, tables
+from experiments._reporting.contrasts import METHOD
 from experiments._reporting.formats import csv_table, escape_markdown, markdown_table, text_table
-from experiments._reporting.results import Row, System, Variants
+from experiments._reporting.results import Row, Variants
 from experiments._running.datasets import ENGLISH_SAMPLE
 from experiments._running.files import write_atomically
 from experiments._running.records import Record
@@ -19,7 +21,11 @@ _TABLES: dict[paper.Scale, tuple[str, str]] = {
     "small": ("table4", "Table 4: small training sets"),
 }
 
-
+_NO_PUNCT = "training.punctuation=false"
+_CHOICE = (
+    "The last column is each system's test UAS less that of the one with the best dev UAS, "
+    "on the runs that both have."
+)
 # For each figure: its title, what computes it, and what that needs.
 _FIGURES = {
     "Figure 2: accuracy by dependency length": (
@@ -43,16 +49,20 @@ def write_report(records: Sequence[Record], folder: Path) -> Path:
     variants = Variants(results.systems_in(rows))
     blocks = [
         "# Encoders and decoders in graph-based dependency parsing",
-        "Test scores, averaged over samples of the training set. In parentheses are the figures "
-        f"of *{paper.TITLE}*, which used the Penn Treebank and UD 2.0. The best of a row is bold, "
-        "among ours and among the paper's. A dash stands for what was not run.",
+        _key(rows, "Bold"),
         *map(escape_markdown, _notes(rows)),
         "## Table 1: training sets",
         markdown_table(tables.training_sizes(rows)),
     ]
     write_atomically(folder / "table1.csv", csv_table(tables.training_sizes_csv(rows)))
-    for scale in _TABLES:
-        blocks += _write_table(scale, [row for row in rows if row.scale == scale], variants, folder)
+    for scale, (stem, title) in _TABLES.items():
+        here = [row for row in rows if row.scale == scale]
+        write_atomically(folder / f"{stem}.csv", csv_table(tables.accuracy_csv(here)))
+        if here:
+            blocks.append(f"## {title}")
+            for score in itertools.product(("test", "dev"), tables.MEASURES):
+                blocks.append(markdown_table(tables.accuracy(here, *score, variants)))
+            blocks += _legend(here, variants)
     for number, (title, (compute, needs)) in enumerate(_FIGURES.items(), start=2):
         image = folder / f"figure{number}.png"
         if chart := compute(rows):
@@ -62,53 +72,59 @@ def write_report(records: Sequence[Record], folder: Path) -> Path:
             image.unlink(missing_ok=True)
             image.with_suffix(".csv").unlink(missing_ok=True)
             blocks += [f"## {title}", f"Not drawn: it needs {needs}."]
-    blocks += [*conclusions.describe(rows, variants), "## Runs", _describe_runs(rows)]
+    blocks += conclusions.describe(rows, variants)
+    if chosen := list(filter(_has_choice, rows)):
+        blocks += ["## Choosing by dev", f"{_CHOICE} {METHOD}"]
+    for row in chosen:
+        table = markdown_table(tables.comparison(row, variants, tables.MARKDOWN))
+        blocks += [f"### {escape_markdown(row.label)}", table, *_legend([row], variants)]
+    if any(row.published for row in rows) and len(others := tables.not_repeated(rows)) > 1:
+        blocks += ["## The paper's results that were not repeated", markdown_table(others)]
+    blocks += ["## Runs", _describe_runs(rows)]
     write_atomically(folder / "runs.csv", csv_table(tables.runs_csv(rows)))
     write_atomically(folder / "report.md", "\n\n".join(blocks) + "\n")
     return folder / "report.md"
 
 
 def summarize(records: Sequence[Record]) -> str:
-    """Return the tables that hold these records, as text for a terminal."""
+    """Return a table for each row that these records make, as text for a terminal."""
     rows = results.arrange(records)
     systems = results.systems_in(rows)
     variants = Variants(systems)
     blocks = []
-    for scale, (_, title) in _TABLES.items():
-        if here := [row for row in rows if row.scale == scale]:
-            columns = results.systems_in(here)
-            unlabelled = tables.accuracy(here, columns, "UAS", variants, tables.PLAIN)
-            labelled = tables.accuracy(here, columns, "LAS", variants, tables.PLAIN)
-            blocks.append(f"{title}\n{text_table(unlabelled + labelled)}")
-    key = "Test scores; * marks the best of a row."
-    if any(paper.uas(row.paper_name, row.size) for row in rows):
-        key += " The paper's are in parentheses."
-    notes = [key, *variants.legend(systems), *_notes(rows)]
+    for row in rows:
+        title = f"{row.label}: {row.sentences:,} sentences, {results.count_runs(row.replicates)}"
+        table = text_table(tables.comparison(row, variants, tables.PLAIN))
+        blocks.append(f"{printable(title)}\n{table}")
+    choice = [f"{_CHOICE} In brackets is its 95% interval."] if any(map(_has_choice, rows)) else []
+    notes = [*variants.legend(systems), _key(rows, "A star"), *choice, *_notes(rows)]
     return "\n\n".join([*blocks, "\n".join(map(printable, notes))])
 
 
-def _write_table(
-    scale: paper.Scale, rows: Sequence[Row], variants: Variants, folder: Path
-) -> list[str]:
-    stem, title = _TABLES[scale]
-    ours = results.systems_in(rows)
-    absent = set(paper.SYSTEMS) - {system.name for system in ours}
-    systems = results.in_paper_order([*ours, *map(System, absent)])
-    write_atomically(folder / f"{stem}.csv", csv_table(tables.accuracy_csv(scale, rows, systems)))
+def _key(rows: Sequence[Row], mark: str) -> str:
+    key = f"{mark} marks the system with the best dev score."
+    if any(len(cell) > 1 for row in rows for cell in row.cells.values()):
+        key += " Scores are means over the runs, ± their standard deviation."
+    if any(row.published for row in rows):
+        key += (
+            f' Where a run follows the protocol of "{paper.TITLE}", its figure is in parentheses, '
+            "and its best is marked too. It used the Penn Treebank and UD 2.0."
+        )
+    return key
 
-    unlabelled = tables.accuracy(rows, systems, "UAS", variants, tables.MARKDOWN)
-    blocks = [f"## {title}", markdown_table(unlabelled + tables.not_run(scale, rows, systems))]
-    if rows:
-        labelled = tables.accuracy(rows, systems, "LAS", variants, tables.MARKDOWN)
-        blocks.append(markdown_table(labelled))
-    if legend := variants.legend(systems):
-        blocks.append("\n".join(f"- {escape_markdown(line)}" for line in legend))
-    return blocks
+
+def _has_choice(row: Row) -> bool:
+    return len(row.cells) > 1 and bool(row.best("UAS"))
+
+
+def _legend(rows: Sequence[Row], variants: Variants) -> list[str]:
+    lines = [f"- {escape_markdown(line)}" for line in variants.legend(results.systems_in(rows))]
+    return ["\n".join(lines)] if lines else []
 
 
 def _notes(rows: Sequence[Row]) -> Iterator[str]:
     """Say what a reader must know before comparing the figures."""
-    for data in {row.data.digest: row.data for row in rows}.values():
+    for data in {row.data.corpus: row.data for row in rows}.values():
         if data.treebank == ENGLISH_SAMPLE:
             yield (
                 f"The figures for {data.treebank} are sample figures, from a tiny model-labelled "
@@ -118,23 +134,35 @@ def _notes(rows: Sequence[Row]) -> Iterator[str]:
     if any(row.sampling == "strided" for row in rows):
         yield (
             "Strided rows take every N-th training sentence, from the k-th on for sample k. "
-            "The paper drew its samples at random."
+            "The paper drew its samples at random, so its figures are not beside them."
         )
-    if any(len(cell) < row.samples for row in rows for cell in row.cells.values()):
-        yield "A figure with n= is the mean of only that many of its row's samples."
+    if any(len(cell) < len(row.replicates) for row in rows for cell in row.cells.values()):
+        yield "A figure with n= is the mean of only that many of its row's runs."
     yield from _cuts(rows)
     for name, row in {row.treebank: row for row in rows}.items():
         if row.data.invalid_skipped:
             yield f"Invalid training sentences skipped in {name}: {row.data.invalid_skipped:,}."
         if any(not r.training.model_dump().get("held_out") for r in row.records if not r.dev):
             yield f"With no dev set, the runs on {name} that held none out kept their last epoch."
-    removed = {row.treebank: row.records[0].test for row in rows if _omits_punctuation(row)}
-    for name, test in removed.items():
-        total = test.words + test.punctuation_removed
-        yield (
-            f"Rows of {name} with no punctuation leave out "
-            f"{test.punctuation_removed:,} of {total:,} test words."
+        if len(row.cells) > 1 and not row.best("UAS"):
+            yield f"With no dev set, no system is marked as the best on {name}."
+        if paper.name_in_paper(row.data.treebank) and not (row.paper_name or row.folds):
+            yield f"The paper's figures are not beside {name}, whose size is not that of its data."
+    yield from dict.fromkeys(_punctuation(row) for row in rows if _NO_PUNCT in row.conventions)
+
+
+def _punctuation(row: Row) -> str:
+    by_fold = {record.configuration.replicate.fold: record.test for record in row.records}.values()
+    removed = sum(test.punctuation_removed for test in by_fold)
+    total = removed + sum(test.words for test in by_fold)
+    if not removed:
+        return (
+            f"No test word of {row.treebank} is punctuation, so none was left out; "
+            "name its tags with --punct-tags."
         )
+    return (
+        f"Rows of {row.treebank} with no punctuation leave out {removed:,} of {total:,} test words."
+    )
 
 
 def _cuts(rows: Sequence[Row]) -> Iterator[str]:
@@ -148,10 +176,6 @@ def _cuts(rows: Sequence[Row]) -> Iterator[str]:
             where[cuts].append(row.label + which)
     for cuts, places in where.items():
         yield f"Run with {' '.join(cuts)}: {'; '.join(places)}."
-
-
-def _omits_punctuation(row: Row) -> bool:
-    return any(record.test.punctuation_removed for record in row.records)
 
 
 def _describe_runs(rows: Sequence[Row]) -> str:

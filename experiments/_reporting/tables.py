@@ -1,24 +1,27 @@
-"""The cells of the paper's Tables 1 to 4, with its figures beside ours."""
+"""The cells of the paper's Tables 1 to 4, with its figures beside the runs that repeat them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple
+import itertools
+from collections.abc import Callable, Sequence
+from statistics import fmean, stdev
+from typing import NamedTuple
 
 from experiments._papers import study as paper
 from experiments._reporting import results
+from experiments._reporting.contrasts import Contrast, estimate
 from experiments._reporting.formats import escape_markdown
 from experiments._reporting.results import Row, System, Variants
-from experiments._running.records import DataFingerprint, Record
+from experiments._running.records import Record
 from jaxparse.display import printable
 
-Measure = Literal["UAS", "LAS"]
 CsvLines = list[list[str | float | None]]
 
-_MEASURES = {"UAS": results.uas, "LAS": results.las}
+MEASURES = ("UAS", "LAS")
 _NOT_RUN = "–"
+_LESS_CHOSEN = Contrast("test UAS − chosen", ("system",), ("chosen",))
 
 
 class Style(NamedTuple):
-    """How to show users' text, and the best figure of a row."""
+    """How to show users' text, and the figure of the best system."""
 
     text: Callable[[str], str]
     best: str
@@ -31,79 +34,75 @@ PLAIN = Style(printable, "*{}")
 def training_sizes(rows: Sequence[Row]) -> list[list[str]]:
     """Table 1, as Markdown cells with a column for each treebank."""
     columns = [["Dataset", "Training sentences", "Of at most 40 words"]]
-    for name, data, published in _treebanks(rows):
-        kept = f"{data.train_up_to_40_words:,}" if data else _NOT_RUN
-        columns.append(
-            [
-                escape_markdown(name),
-                f"{data.train.sentences:,}" if data else _NOT_RUN,
-                f"{kept} ({published:,})" if published else kept,
-            ]
-        )
+    for name, sentences, kept, published in _training_sizes(rows):
+        theirs = f" ({published:,})" if published else ""
+        columns.append([escape_markdown(name), f"{sentences:,}", f"{kept:,}{theirs}"])
     return [list(line) for line in zip(*columns, strict=True)]
 
 
 def training_sizes_csv(rows: Sequence[Row]) -> CsvLines:
-    columns: CsvLines = [["dataset", "sentences", "up to 40 words", "up to 40 words in the paper"]]
-    for name, data, published in _treebanks(rows):
-        ours = [data.train.sentences, data.train_up_to_40_words] if data else [None, None]
-        columns.append([name, *ours, published])
-    return [list(line) for line in zip(*columns, strict=True)]
+    header = ("dataset", "sentences", "up to 40 words", "up to 40 words in the paper")
+    return [list(line) for line in zip(header, *_training_sizes(rows), strict=True)]
 
 
-def accuracy(
-    rows: Sequence[Row],
-    systems: Sequence[System],
-    measure: Measure,
-    variants: Variants,
-    style: Style,
-) -> list[list[str]]:
-    """Our lines of Table 2, 3 or 4, under a header. The paper gives UAS only."""
-    labels = [style.text(variants.label(system)) for system in systems]
-    lines = [[measure, "sentences", "samples", *labels]]
+def accuracy(rows: Sequence[Row], split: str, measure: str, variants: Variants) -> list[list[str]]:
+    """Table 2, 3 or 4 for one score, as Markdown cells with a column for each system."""
+    systems = results.systems_in(rows)
+    labels = [escape_markdown(variants.label(system)) for system in systems]
+    lines = [[f"{split} {measure}", "sentences", "runs", *labels]]
     for row in rows:
-        ours = {s: results.mean(cell, _MEASURES[measure]) for s, cell in row.cells.items()}
-        published = paper.uas(row.paper_name, row.size) if measure == "UAS" else {}
-        line = [style.text(row.label), f"{row.sentences:,}", str(row.samples)]
-        for system in systems:
-            text = _figure(ours[system], ours.values(), style) if system in ours else _NOT_RUN
-            if 0 < len(row.cells.get(system, ())) < row.samples:
-                text += f" n={len(row.cells[system])}"
-            line.append(text + _published(published, system, style))
-        lines.append(line)
+        cells = [_cell(row, system, split, measure, MARKDOWN) for system in systems]
+        runs = results.count_runs(row.replicates)
+        lines.append([escape_markdown(row.label), f"{row.sentences:,}", runs, *cells])
     return lines
 
 
-def not_run(scale: paper.Scale, rows: Sequence[Row], systems: Sequence[System]) -> list[list[str]]:
-    """The paper's lines of Table 2, 3 or 4 that no record matches, as Markdown cells."""
-    lines = []
-    for name, size in _missing_rows(scale, rows):
-        published = paper.uas(name, size)
-        label = f"{name} ({results.fraction(size)})" if size < 1 else name
-        cells = [_NOT_RUN + _published(published, system, MARKDOWN) for system in systems]
-        lines.append([label, _NOT_RUN, _NOT_RUN, *cells])
+def comparison(row: Row, variants: Variants, style: Style) -> list[list[str]]:
+    """One row's systems, each with its scores and its distance from the one that dev chooses."""
+    columns = list(itertools.product(("dev", "test"), MEASURES))
+    chosen = row.best("UAS")[:1] if len(row.cells) > 1 else []
+    lines = [["system", *map(" ".join, columns), *(_LESS_CHOSEN.title for _ in chosen)]]
+    for system in results.systems_in([row]):
+        cells = [_cell(row, system, *column, style) for column in columns]
+        cells += [_distance(row, system, other) for other in chosen]
+        lines.append([style.text(variants.label(system)), *cells])
     return lines
 
 
-def accuracy_csv(scale: paper.Scale, rows: Sequence[Row], systems: Sequence[System]) -> CsvLines:
-    """Table 2, 3 or 4, with four columns to a system."""
-    fields = ("UAS", "paper UAS", "LAS", "samples")
+def not_repeated(rows: Sequence[Row]) -> list[list[str]]:
+    """The paper's lines of Tables 2 to 4 that no row repeats, as Markdown cells."""
+    repeated = {(row.paper_name, row.size) for row in rows if row.published}
+    lines = [["test UAS", "training data", *paper.SYSTEMS]]
+    for scale, table in paper.UAS.items():
+        for name, size in (key for key in table if key not in repeated):
+            theirs = paper.uas(name, size)
+            cells = [_figure(uas, max(theirs.values()), MARKDOWN) for uas in theirs.values()]
+            lines.append(
+                [f"{name} ({results.fraction(size)})" if size < 1 else name, scale, *cells]
+            )
+    return lines
+
+
+def accuracy_csv(rows: Sequence[Row]) -> CsvLines:
+    """Table 2, 3 or 4, with a group of columns for each system."""
+    systems = results.systems_in(rows)
+    fields = ("UAS", "paper UAS", "LAS", "samples", "runs", "UAS deviation", "dev UAS", "dev LAS")
     lines: CsvLines = [["treebank", "size", "sampling", "settings", "sentences", "best"]]
     lines[0] += [f"{system} {field}" for system in systems for field in fields]
     for row in rows:
-        ours = {system: results.mean(cell, results.uas) for system, cell in row.cells.items()}
-        best = "; ".join(str(s) for s in systems if s in ours and _is_best(ours[s], ours.values()))
-        settings = " ".join(row.conventions)
+        best = "; ".join(map(str, row.best("UAS")))
+        settings = " ".join([*row.conventions, *([f"folds={row.folds}"] if row.folds else [])])
         lines.append([row.treebank, f"{row.size:g}", row.sampling, settings, row.sentences, best])
         for system in systems:
             cell = row.cells.get(system, {})
-            labelled = results.mean(cell, results.las) if cell else None
-            published = paper.uas(row.paper_name, row.size).get(system.name)
-            lines[-1] += [ours.get(system), published, labelled, len(cell)]
-    for name, size in _missing_rows(scale, rows):
-        lines.append([name, f"{size:g}", None, None, None, None])
-        for system in systems:
-            lines[-1] += [None, paper.uas(name, size).get(system.name), None, 0]
+            uas, las, dev_uas, dev_las = (
+                fmean(values) if (values := results.scores(cell, split, measure)) else None
+                for split, measure in itertools.product(("test", "dev"), MEASURES)
+            )
+            samples = len({replicate.sample for replicate in cell})
+            deviation = stdev(results.scores(cell, "test", "UAS")) if len(cell) > 1 else None
+            lines[-1] += [uas, row.published.get(system), las, samples]
+            lines[-1] += [len(cell), deviation, dev_uas, dev_las]
     return lines
 
 
@@ -124,6 +123,9 @@ def runs_csv(rows: Sequence[Row]) -> CsvLines:
             "test UAS": record.test.uas,
             "test LAS": record.test.las,
             "seconds": sum(record.seconds.values()),
+            "seed": record.configuration.replicate.seed,
+            "fold": record.configuration.replicate.fold if row.folds else None,
+            "checkpoint": record.checkpoint,
         }
 
     runs = [
@@ -135,31 +137,37 @@ def runs_csv(rows: Sequence[Row]) -> CsvLines:
     return [list(runs[0]), *(list(run.values()) for run in runs)]
 
 
-def _treebanks(rows: Sequence[Row]) -> list[tuple[str, DataFingerprint | None, int | None]]:
-    """Name, data and published size of our treebanks, and then of the paper's others."""
-    ours = {row.treebank: row for row in rows}
-    matched = {row.paper_name for row in rows}
+def _training_sizes(rows: Sequence[Row]) -> list[tuple[str, int, int, int | None]]:
+    named = {f"{r.treebank} (one of {r.folds} folds)" if r.folds else r.treebank: r for r in rows}
     return [
-        *((name, r.data, paper.SENTENCES.get(r.paper_name or "")) for name, r in ours.items()),
-        *((name, None, size) for name, size in paper.SENTENCES.items() if name not in matched),
+        (
+            name,
+            r.data.train.sentences,
+            r.data.train_up_to_40_words,
+            paper.SENTENCES.get(r.paper_name or ""),
+        )
+        for name, r in named.items()
     ]
 
 
-def _missing_rows(scale: paper.Scale, rows: Sequence[Row]) -> list[tuple[str, float]]:
-    matched = {(row.paper_name, row.size) for row in rows}
-    return [key for key in paper.UAS[scale] if key not in matched]
+def _cell(row: Row, system: System, split: str, measure: str, style: Style) -> str:
+    values = results.scores(row.cells.get(system, {}), split, measure)
+    text = results.mean_and_deviation(values)
+    if system in row.best(measure):
+        text = style.best.format(text)
+    if 0 < len(values) < len(row.replicates):
+        text += f" n={len(values)}"
+    if (split, measure) == ("test", "UAS") and system in (theirs := row.published):
+        text += f" ({_figure(theirs[system], max(theirs.values()), style)})"
+    return text
 
 
-def _published(published: Mapping[str, float], system: System, style: Style) -> str:
-    if system.name not in published:
-        return ""
-    return f" ({_figure(published[system.name], published.values(), style)})"
+def _distance(row: Row, system: System, chosen: System) -> str:
+    if system == chosen:
+        return "chosen"
+    paired = _LESS_CHOSEN.pair({"system": row.cells[system], "chosen": row.cells[chosen]})
+    return str(estimate(_LESS_CHOSEN, [paired])) if paired else _NOT_RUN
 
 
-def _figure(value: float, rivals: Iterable[float], style: Style) -> str:
-    return style.best.format(f"{value:.2f}") if _is_best(value, rivals) else f"{value:.2f}"
-
-
-def _is_best(value: float, rivals: Iterable[float]) -> bool:
-    # Figures that print alike tie.
-    return round(value, 2) == round(max(rivals), 2)
+def _figure(value: float, best: float, style: Style) -> str:
+    return style.best.format(f"{value:.2f}") if value == best else f"{value:.2f}"

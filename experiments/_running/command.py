@@ -12,7 +12,7 @@ from typing import Annotated, Generic, NoReturn, TypeVar
 import tyro
 
 import jaxparse
-from experiments._running.datasets import Dataset, load_dataset
+from experiments._running.datasets import Dataset, load_dataset, load_folds
 from experiments._running.files import Output
 from experiments._running.records import Record, read_records
 from experiments._running.runner import USER_ERRORS, Evaluate, Run, execute, say, take_shard
@@ -35,6 +35,8 @@ class Options:
         list[list[str]], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="KEY=VALUE ...")
     ] = dataclasses.field(default_factory=list)
     """Change the recipes, as in encoder.layers=3 training.seed=1."""
+    seeds: Annotated[int, tyro.conf.arg(metavar="N")] = 1
+    """Train each system with so many seeds, counting up from training.seed."""
     no_punct: bool = False
     """Leave punctuation out of the dev and test scores."""
     encoding: Annotated[str | None, tyro.conf.arg(metavar="NAME")] = None
@@ -76,15 +78,33 @@ class Options:
             load_dataset(treebank, encoding=self.encoding, skip_invalid=self.skip_invalid)
             for treebank in dict.fromkeys(treebanks)
         ]
-        for data in (dataset.fingerprint for dataset in datasets):
-            if data.invalid_skipped:
-                say(f"{data.treebank}: invalid training sentences skipped: {data.invalid_skipped}.")
-            if data.dev is None:
-                say(
-                    f"{data.treebank} has no dev sentences, so each run keeps its last epoch, "
-                    "unless its recipe holds some out."
-                )
-        return datasets
+        return _announce(datasets)
+
+    def load_folds(self, name: str, paths: Sequence[Path], count: int) -> list[Dataset]:
+        return _announce(
+            load_folds(name, paths, count, encoding=self.encoding, skip_invalid=self.skip_invalid)
+        )
+
+    def repeat(self, runs: Sequence[Run]) -> list[Run]:
+        """Each distinct run once for every seed. A seed's runs all come before the next one's."""
+        if self.seeds > 1:
+            seeded = (
+                (run, run.recipe.training.seed + n) for n in range(self.seeds) for run in runs
+            )
+            runs = [run.override({"training.seed": n}, f"with seed {n}") for run, n in seeded]
+        return list({run.configuration.identity: run for run in runs}.values())
+
+
+def _announce(datasets: list[Dataset]) -> list[Dataset]:
+    for data in {d.fingerprint.corpus: d.fingerprint for d in datasets}.values():
+        if data.invalid_skipped:
+            say(f"{data.treebank}: invalid training sentences skipped: {data.invalid_skipped}.")
+        if data.dev is None:
+            say(
+                f"{data.treebank} has no dev sentences, so each run keeps its last epoch, "
+                "unless its recipe holds some out."
+            )
+    return datasets
 
 
 Own = TypeVar("Own", bound=Options)
@@ -138,7 +158,9 @@ class Experiment(Generic[Own]):
         folder = next(path for path in (out.root, *out.root.absolute().parents) if path.exists())
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise JaxparseError(f"--out {out.root}: {folder} is not a folder that can be written")
-        runs = self.plan(options)
+        if options.seeds < 1:
+            raise JaxparseError(f"--seeds must be at least 1, not {options.seeds}")
+        runs = options.repeat(self.plan(options))
         out.records.mkdir(parents=True, exist_ok=True)
         failed = execute(take_shard(runs, *share), out, self.evaluate, force=options.force)
 
@@ -160,8 +182,14 @@ class Experiment(Generic[Own]):
         return 0
 
     def _records(self, out: Output) -> list[Record]:
-        records = read_records(out.records).values()
-        return [record for record in records if record.configuration.experiment == self.name]
+        # A record of the first release does not name its checkpoint, which is named like it.
+        return [
+            record.model_copy(
+                update={"checkpoint": record.checkpoint or out.checkpoint_name(path.stem)}
+            )
+            for path, record in read_records(out.records).items()
+            if record.configuration.experiment == self.name
+        ]
 
     def _publish(self, records: Sequence[Record], out: Output, *, shown: Sequence[Record]) -> None:
         say(f"The report on all recorded runs is {self.write_report(records, out.report)}\n")

@@ -5,8 +5,9 @@ import hashlib
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from experiments._running.records import DataFingerprint, Sampling, SplitFingerprint
+from experiments._running.records import DataFingerprint, Fold, Sampling, SplitFingerprint
 from jaxparse import JaxparseError
 from jaxparse.treebank import Sentence, Treebank, TreebankError, find_treebanks, read
 
@@ -39,26 +40,58 @@ def load_dataset(
     treebank: Treebank, *, encoding: str | None = None, skip_invalid: bool = False
 ) -> Dataset:
     """Read a treebank. Only training sentences are ever skipped."""
-    invalid: list[TreebankError] = []
-
-    def read_split(paths: Sequence[Path], *, skip: bool = False) -> list[Sentence]:
-        on_invalid = invalid.append if skip else None
-        files = (read(path, encoding=encoding, trees=True, on_invalid=on_invalid) for path in paths)
-        return [sentence for file in files for sentence in file]
-
-    train = read_split(treebank.train, skip=skip_invalid)
-    dev, test = read_split(treebank.dev), read_split(treebank.test)
+    train, skipped = _read(treebank.train, encoding, skip_invalid)
+    dev, test = (_read(paths, encoding)[0] for paths in (treebank.dev, treebank.test))
     for name, sentences in [("training", train), ("test", test)]:
         if not sentences:
             raise JaxparseError(f"treebank {treebank.name} has no {name} sentences")
+    facts = {"treebank": treebank.name, "invalid_skipped": skipped, "penn": _is_penn(train)}
+    return _dataset(train, dev, test, **facts)
+
+
+def load_folds(
+    name: str, paths: Sequence[Path], count: int, *, encoding: str | None, skip_invalid: bool
+) -> list[Dataset]:
+    """Split a corpus in `count` ways, so that every sentence is a test sentence once.
+
+    A test set is a stretch of the corpus, which keeps most documents on one side of the split.
+    Of the other sentences, the tenth that follows it is the dev set.
+    """
+    corpus, skipped = _read(paths, encoding, skip_invalid)
+    if len(corpus) < max(count, 4):
+        raise JaxparseError(f"{name} has {len(corpus)} sentences, too few for {count} folds")
+    facts = {"treebank": name, "invalid_skipped": skipped, "penn": _is_penn(corpus)}
+    sha256, folds = _fingerprint(corpus).sha256, []
+    for index in range(count):
+        start, stop = (len(corpus) * n // count for n in (index, index + 1))
+        rest = corpus[stop:] + corpus[:start]
+        held_out = math.ceil(len(rest) / 10)
+        fold = Fold(index=index, count=count, corpus_sha256=sha256)
+        folds.append(
+            _dataset(rest[held_out:], rest[:held_out], corpus[start:stop], fold=fold, **facts)
+        )
+    return folds
+
+
+def _read(
+    paths: Sequence[Path], encoding: str | None, skip_invalid: bool = False
+) -> tuple[list[Sentence], int]:
+    """The sentences, and how many were skipped."""
+    invalid: list[TreebankError] = []
+    on_invalid = invalid.append if skip_invalid else None
+    files = (read(path, encoding=encoding, trees=True, on_invalid=on_invalid) for path in paths)
+    return [sentence for file in files for sentence in file], len(invalid)
+
+
+def _dataset(
+    train: list[Sentence], dev: list[Sentence], test: list[Sentence], **facts: Any
+) -> Dataset:
     fingerprint = DataFingerprint(
-        treebank=treebank.name,
         train=_fingerprint(train),
         dev=_fingerprint(dev) if dev else None,
         test=_fingerprint(test),
         train_up_to_40_words=sum(len(sentence) <= 40 for sentence in train),
-        invalid_skipped=len(invalid),
-        penn=_is_penn(train),
+        **facts,
     )
     return Dataset(train, dev, test, fingerprint)
 

@@ -16,6 +16,9 @@ class Output:
         self.locks = root / "locks"
         self.report = root / "report"
 
+    def checkpoint_name(self, stem: str) -> str:
+        return f"{self.checkpoints.name}/{stem}"
+
 
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Write a file that appears whole or not at all, even while other workers write it too."""

@@ -1,8 +1,6 @@
 """Turn a choice of treebanks, recipes, sizes and samples into the grid's list of runs."""
 
-from collections.abc import Sequence
-
-from flax.traverse_util import flatten_dict
+from collections.abc import Mapping, Sequence
 
 from experiments._papers import study as paper
 from experiments._running.datasets import Dataset
@@ -52,39 +50,21 @@ def penn_settings(dataset: Dataset) -> tuple[str, ...]:
     return ("tags=xpos" if has_xpos else "tags=upos", "training.punctuation=false")
 
 
-def resolve_recipes(names: Sequence[str], settings: Sequence[str]) -> list[Recipe]:
-    return apply_settings([Recipe.named(name) for name in dict.fromkeys(names)], settings)
-
-
-def apply_settings(recipes: Sequence[Recipe], settings: Sequence[str]) -> list[Recipe]:
-    """A setting that only some of the recipes have applies to those."""
-    keys = [set(flatten_dict(recipe.model_dump(), sep=".")) for recipe in recipes]
-    resolved = []
-    for recipe, own in zip(recipes, keys, strict=True):
-        try:
-            resolved.append(recipe.override(settings))
-        except JaxparseError:
-            foreign = set().union(*keys) - own
-            kept = [text for text in settings if text.partition("=")[0].strip() not in foreign]
-            resolved.append(recipe.override(kept))
-    return resolved
-
-
 def plan_runs(
     dataset: Dataset,
-    recipes: Sequence[Recipe],
+    recipes: Mapping[str, Recipe],
     sizes: Sequence[float],
     samples: int,
     sampling: Sampling,
 ) -> list[Run]:
-    """List one treebank's runs, with all the recipes of a sample together."""
-    for column in {recipe.tags for recipe in recipes if recipe.inputs == "tags"}:
+    """List one treebank's runs, with all of a sample's together. `recipes` is keyed by label."""
+    for column in {recipe.tags for recipe in recipes.values() if recipe.inputs == "tags"}:
         _require_test_tags(dataset, column)
     runs: list[Run] = []
-    files = {recipe: hash_files(recipe) for recipe in recipes}
+    files = {label: hash_files(recipe) for label, recipe in recipes.items()}
     for size in dict.fromkeys(sizes):
         for sample in range(1 if size == 1 else samples):
-            for recipe in recipes:
+            for label, recipe in recipes.items():
                 configuration = Configuration(
                     experiment="grid",
                     recipe=recipe.model_dump(mode="json"),
@@ -92,9 +72,9 @@ def plan_runs(
                     size=size,
                     sampling=None if size == 1 else sampling,
                     sample=sample,
-                    files=files[recipe],
+                    files=files[label],
                 )
-                runs.append(Run(configuration, dataset))
+                runs.append(Run(configuration, dataset, label))
             if not runs[-1].training_sentences:
                 raise JaxparseError(
                     f"size {size:g} leaves none of the {len(dataset.train)} training sentences "

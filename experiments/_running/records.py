@@ -9,7 +9,7 @@ import hashlib
 import json
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import pydantic
 from flax.traverse_util import flatten_dict
@@ -33,6 +33,14 @@ class SplitFingerprint(_Frozen):
     sha256: str
 
 
+class Fold(_Frozen):
+    """One of the `count` ways in which cross-validation splits a corpus."""
+
+    index: int
+    count: int
+    corpus_sha256: str
+
+
 class DataFingerprint(_Frozen):
     """A whole treebank, before any sampling."""
 
@@ -44,10 +52,24 @@ class DataFingerprint(_Frozen):
     invalid_skipped: int = 0
     # Annotated like the Penn Treebank, which has its own conventions for tags and scores.
     penn: bool = False
+    fold: Fold | None = None
 
     @property
     def digest(self) -> str:
         return _sha256([split and split.sha256 for split in (self.train, self.dev, self.test)])
+
+    @property
+    def corpus(self) -> str:
+        """Like `digest`, but the same for all the folds of one cross-validation."""
+        return _sha256([self.fold.corpus_sha256, self.fold.count]) if self.fold else self.digest
+
+
+class Replicate(NamedTuple):
+    """What differs between runs that measure the same thing, and are averaged."""
+
+    fold: int
+    sample: int
+    seed: int
 
 
 class Configuration(_Frozen):
@@ -85,22 +107,33 @@ class Configuration(_Frozen):
         """`current_recipe` by the dotted keys that `--set` takes."""
         return flatten_dict(self.current_recipe, sep=".")
 
-    def changes(self, recipe: Recipe) -> list[str]:
-        """The settings in which this run departs from a recipe, as `--set` takes them."""
-        known = flatten_dict(recipe.model_dump(mode="json"), sep=".")
-        changed = {k: v for k, v in self.settings.items() if k not in known or known[k] != v}
-        return sorted(f"{key}={_as_text(value)}" for key, value in changed.items())
+    @property
+    def replicate(self) -> Replicate:
+        fold = self.data.fold.index if self.data.fold else 0
+        return Replicate(fold, self.sample, self.recipe.get("training", {}).get("seed", 0))
+
+    def changes(self, recipe: Recipe | None) -> list[str]:
+        """The settings that depart from a recipe, or all of them, apart from the seed."""
+        known = flatten_dict(recipe.model_dump(mode="json"), sep=".") if recipe else {}
+        return sorted(
+            f"{key}={_as_text(value)}"
+            for key, value in self.settings.items()
+            if key != "training.seed" and (key not in known or known[key] != value)
+        )
 
     @property
     def identity(self) -> str:
         """Equal for two runs that are the same. It may change between releases: never store it."""
         data = [self.data.treebank, self.data.digest, self.size, self.sampling, self.sample]
+        data += [self.data.fold.index] if self.data.fold else []
         return _sha256([self.experiment, self.current_recipe, data, *self.files.values()])
 
     @property
     def stem(self) -> str:
         """A name for this run's files. It is for people; runs are matched by their contents."""
         parts = [self.data.treebank, self.recipe["name"]]
+        if self.data.fold:
+            parts.append(f"fold{self.data.fold.index}")
         if self.sampling:
             parts += [f"{self.size:g}", f"{self.sampling}{self.sample}"]
         safe = [re.sub(r"[^A-Za-z0-9_.-]+", "_", part).lstrip(".-")[:60] for part in parts]
@@ -154,6 +187,8 @@ class Record(_Versioned):
     dev: Scores | None
     test: Scores
     by_sentence: dict[Arcs, SentenceCounts] = {}
+    # The parser's folder, relative to `--out`.
+    checkpoint: str | None = None
 
 
 def hash_files(recipe: Recipe) -> dict[str, str]:

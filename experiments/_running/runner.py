@@ -7,8 +7,9 @@ import shutil
 import sys
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import filelock
 import jax
@@ -58,8 +59,18 @@ class Run:
 
     def __str__(self) -> str:
         run = self.configuration
-        share = f", size {run.size:g}, {run.sampling} sample {run.sample}" if run.sampling else ""
-        return f"{self.label or run.recipe['name']} on {run.data.treebank}{share}"
+        parts = [f"{self.label or run.recipe['name']} on {run.data.treebank}"]
+        if run.data.fold:
+            parts.append(f"fold {run.data.fold.index}")
+        if run.sampling:
+            parts.append(f"size {run.size:g}, {run.sampling} sample {run.sample}")
+        return ", ".join(parts)
+
+    def override(self, settings: Mapping[str, Any], label: str = "") -> "Run":
+        """The same run with other settings, and with `label` added to its name."""
+        recipe = self.recipe.override(settings).model_dump(mode="json")
+        name = f"{self.label or recipe['name']} {label}".rstrip()
+        return Run(self.configuration.model_copy(update={"recipe": recipe}), self.dataset, name)
 
 
 def say(message: str) -> None:
@@ -137,8 +148,10 @@ def _claim_and_run(run: Run, out: Output, stem: str, evaluate: Evaluate) -> str:
             mark.unlink(missing_ok=True)
     except filelock.Timeout:
         return "Another worker is doing this run."
+    splits = [("Dev", record.dev), ("Test", record.test)]
+    scores = " ".join(f"{name} UAS {s.uas:.2f}, LAS {s.las:.2f}." for name, s in splits if s)
     seconds = sum(record.seconds.values())
-    return f"Test UAS {record.test.uas:.2f}, LAS {record.test.las:.2f}, in {seconds:.0f} s."
+    return f"{scores} It took {seconds:.0f} s. Checkpoint: {out.checkpoints / stem}"
 
 
 def _release_memory() -> None:
@@ -178,6 +191,7 @@ def _train_and_score(run: Run, out: Output, stem: str, evaluate: Evaluate) -> Re
         else None,
         dev=dev,
         test=test,
+        checkpoint=out.checkpoint_name(stem),
         by_sentence=count_by_sentence(
             data.test, predicted, punctuation=recipe.training.punctuation
         ),

@@ -79,7 +79,7 @@ def make_record(
     uas=80.0,
     *,
     treebank="sv_talbanken",
-    sentences=4000,
+    sentences=4300,
     size=1.0,
     sample=0,
     sampling="random",
@@ -87,17 +87,27 @@ def make_record(
     content="",
     by_length=None,
     by_sentence=None,
+    dev=None,
+    seed=0,
+    fold=None,
 ):
-    digest = hashlib.sha256(f"{treebank}{content}".encode()).hexdigest()
+    digest = hashlib.sha256(f"{treebank}{content}{fold}".encode()).hexdigest()
     split = {"sentences": sentences, "words": 10 * sentences, "sha256": digest}
     data = DataFingerprint(
-        treebank=treebank, train=split, dev=split, test=split, train_up_to_40_words=sentences - 7
+        treebank=treebank,
+        train=split,
+        dev=split,
+        test=split,
+        train_up_to_40_words=sentences - 7,
+        fold=None if fold is None else {"index": fold, "count": 2, "corpus_sha256": content},
     )
     lengths = by_length or {1: (1000, round(10 * uas))}
     return Record(
         configuration=Configuration(
             experiment="grid",
-            recipe=Recipe.named(recipe).override(settings).model_dump(mode="json"),
+            recipe=Recipe.named(recipe)
+            .override(settings, {"training.seed": seed})
+            .model_dump(mode="json"),
             data=data,
             size=size,
             sampling=sampling if size < 1 else None,
@@ -108,7 +118,7 @@ def make_record(
         seconds={"train": 60.0},
         process_peak_memory_bytes=None,
         training={"sentences": round(size * sentences)},
-        dev=None,
+        dev={"uas": dev or uas, "las": (dev or uas) - 5, "words": 1000},
         test={
             "uas": uas,
             "las": uas - 5,

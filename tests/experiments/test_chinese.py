@@ -102,6 +102,16 @@ def test_penn_files_are_scored_by_the_papers_measures(run, calls, ctb, out):
     assert "DEP leaves out 1 of 4 test words" in result.out
 
 
+def test_seeds_share_a_line(run, calls, out):
+    result = run("--variants", "base", "char-eisner", "--seeds", "2")
+    assert [call.recipe.training.seed for call in calls] == [0, 0, 1, 1]
+    assert result.out.count("\nbase ") == 1
+    assert "over 2 seeds" in result.out
+    assert "char-eisner − base " in (out / "report" / "chinese.md").read_text(encoding="utf-8")
+    with (out / "report" / "chinese.csv").open(encoding="utf-8") as file:
+        assert len({row["checkpoint"] for row in csv.DictReader(file)}) == 4
+
+
 def test_figure_3_pools_to_the_whole_score(run, calls, out):
     run("--variants", "base", "char-eisner")
     [record, _] = read_records(out / "records").values()

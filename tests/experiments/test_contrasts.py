@@ -35,8 +35,8 @@ def record_of(gold, predicted, punctuation=True):
     return make_record().model_copy(update={"by_sentence": counts})
 
 
-def uniform(correct):
-    return make_record(by_sentence={"words": [10] * 8, "correct_heads": [correct] * 8})
+def uniform(correct, **options):
+    return make_record(by_sentence={"words": [10] * 8, "correct_heads": [correct] * 8}, **options)
 
 
 def test_the_interval_is_that_of_the_bootstrap_on_the_parses_themselves():
@@ -55,13 +55,38 @@ def test_systems_that_err_alike_have_no_interval_however_the_sentences_vary():
     assert estimate(A_LESS_B, [[{"a": record, "b": record}]]) == (0, 0, 0)
 
 
-def test_samples_give_students_interval_and_treebanks_weigh_the_same():
-    sampled = [{"a": uniform(correct), "b": uniform(5)} for correct in (6, 6, 8, 8)]
+@pytest.mark.parametrize("axis", ["sample", "seed"])
+def test_samples_and_seeds_give_students_interval_and_treebanks_weigh_the_same(axis):
+    sampled = [
+        {"a": uniform(correct, **{axis: k}), "b": uniform(5, **{axis: k})}
+        for k, correct in enumerate((6, 6, 8, 8))
+    ]
     margin = 3.182 * statistics.stdev([10, 10, 30, 30]) / 4**0.5
     assert estimate(A_LESS_B, [sampled]) == pytest.approx((20, 20 - margin, 20 + margin), abs=2)
     whole = [{"a": uniform(5), "b": uniform(9)}]
     expected = (-10, -10 - margin / 2, -10 + margin / 2)
     assert estimate(A_LESS_B, [sampled, whole]) == pytest.approx(expected, abs=1)
+
+
+def test_seeds_count_once_each_however_many_samples_repeat_them():
+    paired = [
+        {"a": uniform(correct, seed=seed, sample=sample), "b": uniform(5)}
+        for seed, correct in enumerate((6, 6, 8, 8))
+        for sample in range(5)
+    ]
+    margin = 3.182 * statistics.stdev([10, 10, 30, 30]) / 4**0.5
+    assert estimate(A_LESS_B, [paired]) == pytest.approx((20, 20 - margin, 20 + margin), abs=2)
+
+
+def test_folds_are_drawn_independently_and_may_differ_in_size():
+    def fold(index, size):
+        a = {"words": [10] * size, "correct_heads": [0, 10] * (size // 2)}
+        b = a | {"correct_heads": [0] * size}
+        return {"a": make_record(by_sentence=a, fold=index), "b": make_record(by_sentence=b)}
+
+    margin = 1.96 * 50 / 202**0.5
+    expected = (50, 50 - margin, 50 + margin)
+    assert estimate(A_LESS_B, [[fold(0, 100), fold(1, 102)]]) == pytest.approx(expected, abs=0.7)
 
 
 def test_a_class_of_few_dependencies_is_not_compared():

@@ -58,7 +58,25 @@ def test_a_variant_is_compared_with_the_same_variant_of_the_baseline():
     records += [make_record("sparse-fo", 80, **crf), make_record("lstm2-fo", 78, **crf)]
     chart = figures.relative_to_baseline(arrange(records))
     assert chart.bars == {("large", LSTM): 1, ("large", System("lstm2-fo", ("loss=crf",))): -2}
-    assert chart.published["large", LSTM] == pytest.approx((92.58 - 91.78 + 87.76 - 86.19) / 2)
+    assert chart.published == {}
+
+
+def test_a_group_holds_only_systems_with_the_same_runs():
+    records = [
+        make_record(name, size=0.1, sample=k) for name in ("sparse-fo", "lstm2-fo") for k in (0, 1)
+    ]
+    chart = figures.relative_to_baseline(arrange([*records, make_record("default", size=0.1)]))
+    assert list(chart.bars) == [("small", LSTM)]
+    assert "left out for having other runs: default" in chart.caption
+
+
+def test_seeds_are_averaged_before_the_deviation_over_samples():
+    seeds = [make_record(uas=uas, size=0.1, seed=k) for k, uas in enumerate([70, 80])]
+    assert figures.deviation_over_samples(arrange(seeds)) is None
+    chart = figures.deviation_over_samples(
+        arrange([*seeds, make_record(uas=75, size=0.1, sample=1)])
+    )
+    assert list(chart.bars.values()) == [0]
 
 
 def test_there_is_no_difference_without_the_baseline():
@@ -72,7 +90,7 @@ def test_a_chart_draws_its_numbers_and_keeps_names_as_text():
     chart = charts.BarChart({(name, LSTM): 2, (name, odd): -1, ("b", LSTM): 3}, "x", "y", "")
     figure = charts.draw(chart, Variants([odd]))
     [axes] = figure.axes
-    bars = [(round(bar.get_center()[0]), bar.get_height()) for bar in axes.patches]
-    assert bars == [(0, 2), (1, 3), (0, -1)]
+    bars = [(round(bar.get_center()[0], 2), bar.get_height()) for bar in axes.patches]
+    assert bars == [(-0.21, 2), (1, 3), (0.21, -1)]
     assert [text.get_text() for text in figure.legends[0].texts] == ["lstm2-fo", f"{name} [1]"]
     assert imread(io.BytesIO(charts.as_png(figure))).std() > 0

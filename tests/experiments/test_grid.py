@@ -237,6 +237,15 @@ def test_an_encoders_setting_reaches_the_recipes_that_have_it(run_grid, trainer,
         ("--sizes 1 0.3 --sampling strided", "1/N"),
         ("--sizes 1 0.5 --samples 3 --sampling strided", "only 2 strided samples"),
         ("--samples 0", "--samples"),
+        ("--seeds 0", "--seeds"),
+        ("--seeds 2 --set training.seed=4294967295", "training.seed"),
+        ("--folds 1", "--folds"),
+        ("--folds 48", "has 47 sentences, too few"),
+        ("--sweep loss", "--sweep takes"),
+        ("--sweep loss=crf,", "--sweep takes"),
+        ("--sweep loss=crf loss=margin", "once for each key"),
+        ("--sweep loss=crf,best", "loss='best'"),
+        ("--recipes absent.toml", "absent.toml"),
         ("--shard 3/2", "--shard"),
         ("--shard 0/0", "--shard"),
         ("--shard 2", "--shard"),
@@ -312,7 +321,8 @@ def test_penn_conventions_are_applied_aloud(run_grid, trainer, tmp_path, records
     result = run_grid("--data", data, ONE)
     assert "Penn Treebank" in result.stderr
     assert "leave out 4 of 20 test words" in result.stdout
-    assert "*50.00 (91.78)" in result.stdout
+    assert "*50.00" in result.stdout
+    assert "whose size is not that of its data" in result.stdout
     [record] = records()
     assert record.configuration.recipe["tags"] == tags
     assert record.test.punctuation_removed == 4

@@ -3,7 +3,6 @@ import re
 
 import pytest
 
-from experiments._papers import study as paper
 from experiments._reporting.study import summarize, write_report
 from tests.experiments.fakes import make_record
 
@@ -13,7 +12,7 @@ def report(tmp_path, no_drawing):
     return lambda records: write_report(records, tmp_path).read_text(encoding="utf-8")
 
 
-def table(page, number, measure="UAS"):
+def table(page, number, measure="test UAS"):
     """A Markdown table of the page, as {row: {column: cell}}."""
     section = page.split(f"## Table {number}")[1].split("\n## ")[0]
     [block] = [block for block in section.split("\n\n") if block.startswith(f"| {measure}")]
@@ -33,13 +32,12 @@ def test_our_means_stand_beside_the_papers_with_the_best_in_bold(report, tmp_pat
     records += [make_record("sparse-so", 79, size=0.1, sample=k) for k in range(2)]
     page = report(records)
     row = table(page, 4)["sv_talbanken (1/10)"]
-    assert list(row) == ["sentences", "samples", *paper.SYSTEMS]
-    assert (row["sentences"], row["samples"]) == ("400", "2")
-    assert row["lstm2-fo"] == "**79.50** (77.64)"
-    assert row["sparse-so"] == "79.00 (**78.74**)"
-    assert row["lstm1-fo"] == "– (75.55)"
-    assert table(page, 4, "LAS")["sv_talbanken (1/10)"]["lstm2-fo"] == "**74.50**"
-    assert table(page, 1, "Dataset")["Of at most 40 words"]["sv_talbanken"] == "3,993 (4,215)"
+    assert list(row) == ["sentences", "runs", "lstm2-fo", "sparse-so"]
+    assert (row["sentences"], row["runs"]) == ("430", "2 samples")
+    assert row["lstm2-fo"] == "**79.50 ±2.12** (77.64)"
+    assert row["sparse-so"] == "79.00 ±0.00 (**78.74**)"
+    assert table(page, 4, "test LAS")["sv_talbanken (1/10)"]["lstm2-fo"] == "**74.50 ±2.12**"
+    assert table(page, 1, "Dataset")["Of at most 40 words"]["sv_talbanken"] == "4,293 (4,215)"
 
     line = read_csv(tmp_path / "table4.csv")[0]
     fields = [line[f"lstm2-fo {field}"] for field in ("UAS", "paper UAS", "LAS", "samples")]
@@ -47,10 +45,75 @@ def test_our_means_stand_beside_the_papers_with_the_best_in_bold(report, tmp_pat
     assert [run["test UAS"] for run in read_csv(tmp_path / "runs.csv")][:2] == ["78.0", "81.0"]
 
 
-def test_the_papers_other_rows_are_shown_as_not_run(report):
+def test_the_papers_other_rows_stand_apart(report):
     page = report([make_record()])
-    assert [len(table(page, number)) for number in (2, 3, 4)] == [2, 6, 6]
-    assert table(page, 2)["ptb"]["lstm2-so"] == "– (**92.68**)"
+    assert list(table(page, 3)) == ["sv_talbanken"]
+    assert "## Table 2" not in page
+    others = page.split("not repeated")[1]
+    assert "**92.68**" in others
+    assert "86.16" not in others
+
+
+def test_ones_own_treebank_has_no_empty_rows_or_columns(report, tmp_path):
+    page = report([make_record("default", treebank="mine")])
+    assert table(page, 3) == {
+        "mine": {"sentences": "4,300", "runs": "1 run", "default": "**80.00**"}
+    }
+    assert not re.search("paper|ptb|–", page)
+    assert [len(read_csv(tmp_path / f"table{n}.csv")) for n in (2, 3, 4)] == [0, 1, 0]
+
+
+PTB = {"treebank": "wsj", "sentences": 36_000}
+
+
+@pytest.mark.parametrize(
+    ("options", "published"),
+    [
+        ({}, "85.77"),
+        ({"seed": 7, "settings": ["training.patience=6"]}, "85.77"),
+        (PTB | {"settings": ["tags=xpos", "training.punctuation=false"]}, "92.58"),
+        (PTB, None),
+        ({"sentences": 200}, None),
+        ({"settings": ["training.punctuation=false"]}, None),
+        ({"settings": ["tags=xpos"]}, None),
+        ({"settings": ["training.epochs=1"]}, None),
+        ({"size": 0.1, "sampling": "strided"}, None),
+        ({"fold": 0}, None),
+    ],
+)
+def test_the_papers_figure_needs_its_protocol(options, published):
+    line = summarize([make_record(**options)]).splitlines()[2]
+    assert re.findall(r"\(\*?([\d.]+)\)", line) == ([published] if published else [])
+
+
+def test_the_best_is_chosen_by_dev(report, tmp_path):
+    counts = [{"words": [10, 10], "correct_heads": [n, n]} for n in (9, 8)]
+    records = [
+        make_record("lstm1-fo", 90, dev=70, treebank="mine", by_sentence=counts[0]),
+        make_record("lstm2-fo", 80, dev=71, treebank="mine", by_sentence=counts[1]),
+    ]
+    page = report(records)
+    assert list(table(page, 3)["mine"].values())[2:] == ["90.00", "**80.00**"]
+    assert list(table(page, 3, "dev UAS")["mine"].values())[2:] == ["70.00", "**71.00**"]
+    assert read_csv(tmp_path / "table3.csv")[0]["best"] == "lstm2-fo"
+    assert [line.split() for line in summarize(records).splitlines()[2:4]] == [
+        ["lstm1-fo", "70.00", "65.00", "90.00", "85.00", "+10.00", "[+10.00,", "+10.00]"],
+        ["lstm2-fo", "*71.00", "*66.00", "*80.00", "*75.00", "chosen"],
+    ]
+    without_dev = report([record.model_copy(update={"dev": None}) for record in records])
+    assert "**" not in without_dev
+    assert "no system is marked" in without_dev
+
+
+def test_seeds_and_folds_share_a_cell(report):
+    runs = [make_record(uas=70 + 2 * s + f, seed=s, fold=f) for s in range(3) for f in range(2)]
+    assert table(report(runs), 3) == {
+        "sv_talbanken (2 folds)": {
+            "sentences": "4,300",
+            "runs": "2 folds × 3 seeds",
+            "lstm2-fo": "**72.50 ±1.87**",
+        }
+    }
 
 
 @pytest.mark.parametrize(
@@ -72,7 +135,7 @@ def test_other_recipes_and_changed_settings_get_columns_of_their_own(report):
     crf = make_record("lstm2-fo", 70, settings=["loss=crf"])
     page = report([make_record("lstm2-sib", 90), crf, make_record("lstm2-fo", 80)])
     row = table(page, 3)["sv_talbanken"]
-    assert (row["lstm2-fo"], row[r"lstm2-fo \[1\]"]) == ("80.00 (85.77)", "70.00 (85.77)")
+    assert (row["lstm2-fo"], row[r"lstm2-fo \[1\]"]) == ("80.00 (85.77)", "70.00")
     assert list(row.items())[-1] == ("lstm2-sib", "**90.00**")
     assert r"- \[1\] loss=crf" in page
 
@@ -89,7 +152,9 @@ def test_other_recipes_and_changed_settings_get_columns_of_their_own(report):
 def test_other_data_or_scoring_gets_a_row_of_its_own(report, difference, label):
     page = report([make_record(size=0.1), make_record(uas=60, size=0.1, sample=1, **difference)])
     labels = {row["lstm2-fo"]: name for name, row in table(page, 4).items()}
-    assert re.fullmatch(label, labels["**60.00** (77.64)"])
+    assert re.fullmatch(
+        label, labels["**60.00** (77.64)" if "content" in difference else "**60.00**"]
+    )
     assert "**80.00** (77.64)" in labels
     assert ("The paper drew its samples at random" in page) == ("sampling" in difference)
 
@@ -180,4 +245,4 @@ def test_differences_take_the_row_with_more_samples(report):
     runs = [counted(name, 5, sample=k) for name in ("sparse-fo", "sparse-so") for k in (0, 1)]
     others = ("sparse-fo", "sparse-so", "default", "biaffine-fo", "biaffine-so")
     runs += [counted(name, 5, sampling="strided") for name in others]
-    assert only_difference(report(runs))[4] == "sv_talbanken (1/10) × 2"
+    assert only_difference(report(runs))[4] == "sv_talbanken (1/10) × 2 samples"

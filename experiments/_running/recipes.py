@@ -1,0 +1,88 @@
+"""From the names, files, settings and sweeps of a command line to recipes."""
+
+import itertools
+import json
+import re
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+
+from flax.traverse_util import flatten_dict
+
+from jaxparse import JaxparseError, Recipe
+
+_READERS = {".toml": tomllib.loads, ".json": json.loads}
+
+
+def resolve_recipes(
+    names: Sequence[str], defaults: Sequence[str], settings: Sequence[str], sweep: Sequence[str]
+) -> dict[str, Recipe]:
+    """Each recipe at each point of the sweep, under a label for messages.
+
+    A file's own settings win over `defaults`, `settings` over those, and the sweep over all.
+    """
+    recipes = [_load(name, defaults) for name in dict.fromkeys(names)]
+    for first, second in itertools.combinations(recipes, 2):
+        if first.name == second.name:
+            raise JaxparseError(f"two recipes are called {first.name!r}; rename one of the files")
+    resolved: dict[str, Recipe] = {}
+    for point in _points(sweep):
+        for recipe in apply_settings(recipes, [*settings, *point]):
+            if recipe not in resolved.values():  # It may lack a setting that is swept.
+                resolved[" ".join([recipe.name, *point])] = recipe
+    return resolved
+
+
+def built_in(name: str) -> Recipe | None:
+    try:
+        return Recipe.named(name)
+    except JaxparseError:
+        return None
+
+
+def apply_settings(recipes: Sequence[Recipe], settings: Sequence[str]) -> list[Recipe]:
+    """A setting that only some of the recipes have applies to those."""
+    keys = [set(flatten_dict(recipe.model_dump(), sep=".")) for recipe in recipes]
+    resolved = []
+    for recipe, own in zip(recipes, keys, strict=True):
+        try:
+            resolved.append(recipe.override(settings))
+        except JaxparseError:
+            foreign = set().union(*keys) - own
+            kept = [text for text in settings if text.partition("=")[0].strip() not in foreign]
+            resolved.append(recipe.override(kept))
+    return resolved
+
+
+def _load(name: str, defaults: Sequence[str]) -> Recipe:
+    """A recipe of the manual, or a file of settings over the one that its key `recipe` names."""
+    path = Path(name)
+    if path.suffix.lower() not in _READERS:
+        return Recipe.named(name).override(defaults)
+    try:
+        settings = _READERS[path.suffix.lower()](path.read_text(encoding="utf-8-sig"))
+        if not isinstance(settings, dict):
+            raise ValueError("expected an object of settings")
+        own_name = str(settings.pop("name", path.stem))
+        base = Recipe.named(
+            str(settings.pop("recipe", own_name if built_in(own_name) else "default"))
+        )
+        if built_in(own_name):  # as in a recipe that was copied from a record or a checkpoint
+            own_name = path.stem
+        if built_in(own_name):
+            raise ValueError(f"{own_name} is the name of a built-in recipe; rename the file")
+        return base.override(defaults, settings, {"name": own_name})
+    except (JaxparseError, ValueError) as error:
+        raise JaxparseError(f"{path}: {error}") from None
+
+
+def _points(sweep: Sequence[str]) -> list[tuple[str, ...]]:
+    """Every combination of one value for each key, as settings."""
+    axes: dict[str, list[str]] = {}
+    for text in sweep:
+        key, _, values = (part.strip() for part in text.partition("="))
+        if key in axes or not all(map(str.strip, values.split(","))):
+            raise JaxparseError(f"--sweep takes KEY=A,B,C, once for each key, not {text!r}")
+        # Within one value + stands for a comma, but not in a number such as 1e+3.
+        axes[key] = [f"{key}={re.sub(r'[+](?=[a-z])', ',', v)}" for v in values.split(",")]
+    return list(itertools.product(*axes.values()))
