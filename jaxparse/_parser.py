@@ -2,7 +2,6 @@
 
 import numbers
 import os
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
@@ -15,7 +14,7 @@ from jaxparse._prediction import Predictor
 from jaxparse._recipes import Recipe, Settings
 from jaxparse._systems import Params, Request
 from jaxparse.treebank import Sentence
-from jaxparse.treebank._reader import read_plain
+from jaxparse.treebank._reader import read_strings
 
 Input = Sentence | conllu.TokenList | Sequence[str]
 
@@ -79,8 +78,7 @@ class Parser:
         texts = [text] if isinstance(text, str | bytes) else list(text)
         if wrong := [type(each).__name__ for each in texts if not isinstance(each, str)]:
             raise JaxparseError(f"parse_text takes a string or several, not {wrong[0]}")
-        lines = (line for each in texts for line in re.split(r"\r\n?|\n", each))
-        return self.parse(read_plain(lines, "text", "text"), confidence=confidence)
+        return self.parse(read_strings(texts), confidence=confidence)
 
     def _run(self, sentences: Iterable[Input], request: Request) -> list[list[Sentence]]:
         if isinstance(sentences, str | Sentence | conllu.TokenList):

@@ -118,3 +118,14 @@ def test_a_comparison_reads_standard_input_once_and_does_not_import_jax(tmp_path
     command = [sys.executable, "-c", program, tmp_path / "gold"]
     output = subprocess.check_output(command, input=(tmp_path / "gold").read_bytes())
     assert output.startswith(b"UAS 100.00")
+
+
+def test_whole_labels_are_scored_where_subtypes_differ(run):
+    system = [GOLD[0].with_tree(GOLD[0].heads, ["root", "obj:a", "obj:b", "punct"])] * 2
+    lines = run("gold system --against gold", system=system).splitlines()
+    assert lines[1:3] == ["LAS 100.00", "Whole-label LAS 50.00"]
+    assert lines[-1].split()[2:4] == ["100.00", "-50.00"]
+
+
+def test_the_user_can_say_what_punctuation_is(run):
+    assert "4 words, without 4 of punctuation" in run("gold gold --punct-tags NOUN")

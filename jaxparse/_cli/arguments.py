@@ -17,6 +17,14 @@ Encoding = Annotated[
 ]
 Json = Annotated[bool, tyro.conf.arg(help="Print the scores as JSON.")]
 NoPunct = Annotated[bool, tyro.conf.arg(help="Leave punctuation out of the scores.")]
+PunctTags = Annotated[
+    tuple[str, ...],
+    tyro.conf.arg(metavar="TAG ...", help="The tags that are punctuation. Implies --no-punct."),
+]
+Code = Annotated[
+    Path | None,
+    tyro.conf.arg(metavar="FILE", help="A Python file that registers the model's encoder."),
+]
 Settings = Annotated[
     list[list[str]], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="KEY=VALUE ...")
 ]

@@ -4,16 +4,35 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import tyro
 from tqdm import tqdm
 
 import jaxparse
 from jaxparse import evaluation, treebank
-from jaxparse._cli.arguments import Encoding, File, Gold, Json, Model, NoPunct, Settings
+from jaxparse._cli.arguments import (
+    Code,
+    Encoding,
+    File,
+    Gold,
+    Json,
+    Model,
+    NoPunct,
+    PunctTags,
+    Settings,
+)
+from jaxparse._cli.corpus import CorpusParser
+from jaxparse._cli.messages import say
 from jaxparse._cli.scoring import print_scores
+from jaxparse._errors import JaxparseError
 from jaxparse.treebank import Sentence
+from jaxparse.treebank._errors import Invalid
+from jaxparse.treebank._reader import scan
+from jaxparse.treebank._writer import to_texts, write_text
+
+Given = TypeVar("Given", bound=Sentence | Invalid)
+Parsed = TypeVar("Parsed")
 
 # Files are parsed in pieces of about so many characters, which bounds the memory.
 CHUNK = 200_000
@@ -27,7 +46,7 @@ RunSettings = Annotated[
 
 def parse(
     model: Model,
-    input: Annotated[str, tyro.conf.arg(metavar="INPUT")],
+    inputs: Annotated[list[str], tyro.conf.arg(metavar="INPUT ...")],
     /,
     *,
     output: Annotated[File, tyro.conf.arg(aliases=["-o"])] = "-",
@@ -35,30 +54,41 @@ def parse(
     confidence: bool = False,
     top_k: Annotated[int | None, tyro.conf.arg(metavar="K")] = None,
     keep_annotated: bool = False,
+    clear: bool = False,
+    skip_invalid: bool = False,
     set: RunSettings = [],  # noqa: B006
+    code: Code = None,
     encoding: Encoding = None,
 ) -> None:
-    """Parse a file, and write CoNLL-U.
+    """Parse files, and write CoNLL-U.
 
     Args:
-        input: The sentences, or - for standard input.
+        inputs: Files and folders of sentences, or - for standard input.
         output: Where to write them, or - for standard output.
         format: The input's. tokens is a tokenised sentence a line, and text a raw paragraph a line.
         confidence: Write the probability of each head to MISC, as HeadConfidence.
         top_k: Write each sentence's K best trees, with their rank and score.
         keep_annotated: Keep the heads, labels and tags that are filled in, and predict the rest.
+        clear: Remove what the new analysis makes stale: DEPS, empty nodes, FEATS under a new UPOS.
+        skip_invalid: Pass malformed and overlong sentences through unparsed, and count them.
     """
-    sentences = treebank.read(input, encoding=encoding, format=format)
-    parser = _load(model, set)
-    options = {"confidence": confidence, "keep_annotated": keep_annotated}
+    if not inputs:
+        raise JaxparseError("parse needs a file or folder after the model, or - for standard input")
+    files = treebank.find_files(inputs, format=format)
+    if len(files) > 1 and output not in inputs:  # A folder may hold an earlier run's output.
+        files = [name for name in files if Path(name).resolve() != Path(output).resolve()]
+    sentences = scan(files, encoding, format, newdoc=len(files) > 1)
 
-    def parse_chunk(chunk: list[Sentence]) -> Iterable[Sentence]:
-        if top_k is None:
-            return parser.parse(chunk, **options)
-        return itertools.chain.from_iterable(parser.parse_top_k(chunk, top_k, **options))
+    def parsed() -> Iterator[Sentence | str]:
+        """The model is loaded only once the output is open, so a wrong path costs no wait."""
+        parser = _load(model, set, code)
+        options = {"confidence": confidence, "keep_annotated": keep_annotated}
+        corpus = CorpusParser(parser, options, top_k, format, clear, skip_invalid)
+        size = _chunk_size(parser) // (top_k or 1)
+        yield from _in_chunks(corpus.parse, corpus.admit(sentences), size)
+        corpus.report()
 
-    parse_chunk([])  # Refuses what this model cannot do before any input is waited for.
-    treebank.write(_in_chunks(parse_chunk, sentences, _chunk_size(parser) // (top_k or 1)), output)
+    write_text(to_texts(parsed()), output)
 
 
 def evaluate(
@@ -67,25 +97,39 @@ def evaluate(
     /,
     *,
     json: Json = False,
+    punct: bool = False,
     no_punct: NoPunct = False,
+    punct_tags: PunctTags = (),
     confidence: bool = False,
     set: RunSettings = [],  # noqa: B006
+    code: Code = None,
     encoding: Encoding = None,
 ) -> None:
     """Restore a checkpoint and score it. A character-level model is given the raw text.
 
     Args:
+        punct: Count punctuation, even if the model's run left it out.
         confidence: Report how well the heads' probabilities are calibrated too.
     """
+    if punct and (no_punct or punct_tags):
+        raise JaxparseError("--punct counts punctuation, and --no-punct and --punct-tags do not")
+    expected = list(treebank.read(gold, encoding=encoding, trees="unlabelled"))
+    parser = _load(model, set, code)
     from jaxparse._parser import as_test_input  # which imports JAX
 
-    expected = list(treebank.read(gold, encoding=encoding, trees=True))
-    parser = _load(model, set)
+    run: Any = parser.recipe.training
+    run_tags = getattr(run, "punctuation_tags", ())
+    if not (punct or no_punct or punct_tags) and (run_tags or not run.punctuation):
+        say("the model was trained with --no-punct and is scored so; --punct counts punctuation")
+        no_punct = True
+    no_punct = no_punct or bool(punct_tags)
+    tags = (punct_tags or run_tags) if no_punct else ()
+
     inputs = (as_test_input(parser.recipe, sentence) for sentence in expected)
     parse_chunk = functools.partial(parser.parse, confidence=confidence)
     parsed = list(_in_chunks(parse_chunk, inputs, _chunk_size(parser)))
     print_scores(
-        evaluation.score(expected, parsed, punctuation=not no_punct),
+        evaluation.score(expected, parsed, punctuation=not no_punct, punctuation_tags=tags),
         as_json=json,
         no_punct=no_punct,
         breakdown=True,
@@ -93,8 +137,12 @@ def evaluate(
     )
 
 
-def _load(model: Path, settings: list[list[str]]) -> "jaxparse.Parser":
+def _load(model: Path, settings: list[list[str]], code: Path | None) -> "jaxparse.Parser":
     jaxparse.enable_compilation_cache()
+    if code:
+        from jaxparse.nn import import_code
+
+        import_code(code)
     return jaxparse.Parser.load(model, settings=itertools.chain.from_iterable(settings))
 
 
@@ -103,12 +151,13 @@ def _chunk_size(parser: "jaxparse.Parser") -> int:
 
 
 def _in_chunks(
-    parse: Callable[[list[Sentence]], Iterable[Sentence]], sentences: Iterable[Sentence], size: int
-) -> Iterator[Sentence]:
+    parse: Callable[[list[Given]], Iterable[Parsed]], sentences: Iterable[Given], size: int
+) -> Iterator[Parsed]:
     chunk, filled = [], 0
     for sentence in tqdm(sentences, unit=" sentences", leave=False, disable=None, delay=1):
         chunk.append(sentence)
-        filled += len(sentence) + sum(map(len, sentence.forms))
+        pieces = sentence.forms if isinstance(sentence, Sentence) else sentence.lines
+        filled += len(pieces) + sum(map(len, pieces))
         if filled >= size:
             yield from parse(chunk)
             chunk, filled = [], 0

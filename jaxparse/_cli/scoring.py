@@ -10,7 +10,9 @@ from typing import Annotated, Any
 import tyro
 
 from jaxparse import evaluation, treebank
-from jaxparse._cli.arguments import Encoding, Gold, Json, NoPunct, one_standard_input
+from jaxparse._cli.arguments import Encoding, Gold, Json, NoPunct, PunctTags, one_standard_input
+from jaxparse._cli.messages import say
+from jaxparse.treebank._writer import write_text
 
 _LENGTH_CLASSES = {"root": (0, 0), "1": (1, 1), "2": (2, 2), "3-6": (3, 6), "7+": (7, math.inf)}
 _COLUMNS = ("gold", "system", "precision", "recall", "F1")
@@ -25,6 +27,7 @@ def score(
     breakdown: bool = False,
     json: Json = False,
     no_punct: NoPunct = False,
+    punct_tags: PunctTags = (),
     encoding: Encoding = None,
 ) -> None:
     """Compare a parser's output with the right trees.
@@ -34,14 +37,16 @@ def score(
         breakdown: Add tables by relation and by dependency length.
     """
     one_standard_input(gold, system, against)
-    expected = treebank.read(gold, encoding=encoding, trees=True)
+    expected = treebank.read(gold, encoding=encoding, trees="unlabelled")
     found = _read_output(system, encoding)
+    no_punct = no_punct or bool(punct_tags)
+    options: Any = {"punctuation": not no_punct, "punctuation_tags": punct_tags}
     if against is None:
         comparison = None
-        scores = evaluation.score(expected, found, punctuation=not no_punct)
+        scores = evaluation.score(expected, found, **options)
     else:
         other = _read_output(against, encoding)
-        comparison = evaluation.compare(expected, found, other, punctuation=not no_punct)
+        comparison = evaluation.compare(expected, found, other, **options)
         scores = comparison.first
     print_scores(
         scores, as_json=json, no_punct=no_punct, breakdown=breakdown, comparison=comparison
@@ -58,13 +63,17 @@ def print_scores(
     comparison: evaluation.Comparison | None = None,
 ) -> None:
     """Print paragraphs of text, or one JSON object, which always holds the breakdowns."""
+    if no_punct and not scores.punctuation_removed:
+        say(
+            "warning: no word is punctuation, so none was left out; name its tags with --punct-tags"
+        )
     if as_json:
         fields = scores.to_dict()
         if calibration:
             fields["calibration"] = calibration.to_dict()
         if comparison:
             fields["comparison"] = comparison.to_dict()
-        print(json_format.dumps(fields, indent=1))
+        write_text([json_format.dumps(fields, indent=1), "\n"], "-")
         return
     paragraphs = [_summary(scores, no_punct)]
     if comparison:
@@ -73,13 +82,13 @@ def print_scores(
         paragraphs += [_relation_table(scores), _length_table(scores)]
     if calibration:
         paragraphs.append(_calibration_summary(calibration))
-    print("\n\n".join(map("\n".join, paragraphs)))
+    write_text(["\n\n".join(map("\n".join, paragraphs)), "\n"], "-")
 
 
 def _read_output(name: str, encoding: str | None) -> Iterator[treebank.Sentence]:
     # What parse writes is UTF-8, whatever its input was.
     encoding = None if encoding and _is_utf8(name) else encoding
-    return treebank.read(name, encoding=encoding, trees=True)
+    return treebank.read(name, encoding=encoding, trees="unlabelled")
 
 
 def _is_utf8(name: str) -> bool:
@@ -95,6 +104,8 @@ def _is_utf8(name: str) -> bool:
 def _summary(scores: evaluation.AttachmentScores, no_punct: bool) -> Iterator[str]:
     yield f"UAS {scores.uas:.2f}"
     yield f"LAS {scores.las:.2f}"
+    if scores.full_las < scores.las:
+        yield f"Whole-label LAS {scores.full_las:.2f}"
     if scores.segmentation < 100:
         yield f"Words {scores.segmentation:.2f}"
     if scores.has_upos and scores.upos < 100:
@@ -107,7 +118,10 @@ def _summary(scores: evaluation.AttachmentScores, no_punct: bool) -> Iterator[st
 def _differences(comparison: evaluation.Comparison) -> Iterator[str]:
     other = comparison.second
     rows = [["against", "other", "difference", "95% interval", "p"]]
-    for name, value, gap in ("UAS", other.uas, comparison.uas), ("LAS", other.las, comparison.las):
+    measures = [("UAS", other.uas, comparison.uas), ("LAS", other.las, comparison.las)]
+    if comparison.full_las and any(s.full_las < s.las for s in (comparison.first, other)):
+        measures.append(("Whole-label LAS", other.full_las, comparison.full_las))
+    for name, value, gap in measures:
         interval = f"{gap.low:+.2f} to {gap.high:+.2f}"
         rows.append(
             [name, f"{value:.2f}", f"{gap.difference:+.2f}", interval, f"{gap.p_value:.4f}"]

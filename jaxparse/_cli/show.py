@@ -32,7 +32,10 @@ def show(
 
     sentences = treebank.read(input, encoding=encoding)
     if output == "-":
-        display.print_trees(sentences, sys.stdout)
+        try:
+            display.print_trees(sentences, sys.stdout)
+        except OSError as error:
+            raise OSError(error.errno, f"cannot write it: {error.strerror}", "<stdout>") from error
         return
     if _is_same_file(input, output):
         raise JaxparseError(f"{output}: the drawing would replace its input; give -o another name")

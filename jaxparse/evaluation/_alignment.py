@@ -25,7 +25,7 @@ def align(gold: Iterable[Sentence], system: Iterable[Sentence]) -> Iterator[Alig
     """Stream the alignment of every gold sentence.
 
     Raises:
-        TreebankError: If the texts differ, or a sentence has no labelled tree.
+        TreebankError: If the texts differ, or a sentence has no tree.
     """
     gold, system = _checked(gold), _checked(system)
     last_gold = last_system = None
@@ -44,7 +44,7 @@ def align(gold: Iterable[Sentence], system: Iterable[Sentence]) -> Iterator[Alig
 
 def _checked(sentences: Iterable[Sentence]) -> Iterator[Sentence]:
     for sentence in sentences:
-        check_tree(sentence)
+        check_tree(sentence, labelled=False)
         yield sentence
 
 

@@ -1,7 +1,7 @@
 """Whether two systems differ by more than chance: a paired bootstrap over gold sentences."""
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 from itertools import tee
 from typing import Any
@@ -41,6 +41,7 @@ class Comparison:
     uas: Difference
     las: Difference
     samples: int
+    full_las: Difference | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The same fields, ready for `json.dump`."""
@@ -49,6 +50,7 @@ class Comparison:
             "second": self.second.to_dict(),
             "uas": asdict(self.uas),
             "las": asdict(self.las),
+            "full_las": self.full_las and asdict(self.full_las),
             "samples": self.samples,
         }
 
@@ -59,46 +61,48 @@ def compare(
     second: Iterable[Sentence],
     *,
     punctuation: bool = True,
+    punctuation_tags: Collection[str] = (),
     samples: int = 10_000,
     seed: int = 0,
 ) -> Comparison:
-    """Score two systems as `score` does, and test the difference of their UAS and of their LAS.
+    """Score two systems as `score` does, and test the difference in each attachment score.
 
     Each resample draws as many gold sentences as there are, with replacement, and scores both
-    systems on that draw. The streams are read once, and six numbers a sentence are kept.
+    systems on that draw. The streams are read once, and eight numbers a sentence are kept.
 
     Raises:
         TreebankError: As `score` does, and if there is only one gold sentence.
     """
     if samples < 1:
         raise ValueError(f"samples must be at least 1, not {samples}")
-    tallies = Tally(punctuation), Tally(punctuation)
+    tallies = Tally(punctuation, punctuation_tags), Tally(punctuation, punctuation_tags)
     cells = array("d")
     for pair in zip(*map(align, tee(gold), (first, second)), strict=True):
         for tally, sentence in zip(tallies, pair, strict=True):
-            words, system_words, heads, labelled = tally.add(sentence)
-            cells.extend((words + system_words, heads, labelled))
+            words, system_words, *correct = tally.add(sentence)
+            cells.extend((words + system_words, *correct))
     first_scores, second_scores = (tally.scores() for tally in tallies)
     if first_scores.sentences == 1:
         raise TreebankError("cannot compare systems on one sentence: every resample is the same")
 
-    uas, las = _resample(np.asarray(cells).reshape(-1, 6), samples, seed).T
+    uas, las, full_las = _resample(np.asarray(cells).reshape(-1, 8), samples, seed).T
     return Comparison(
         first=first_scores,
         second=second_scores,
         uas=_summarise(first_scores.uas - second_scores.uas, uas),
         las=_summarise(first_scores.las - second_scores.las, las),
+        full_las=_summarise(first_scores.full_las - second_scores.full_las, full_las),
         samples=samples,
     )
 
 
 def _resample(counts: NDArray[np.float64], samples: int, seed: int) -> NDArray[np.float64]:
-    """Differences `[samples, (UAS, LAS)]`, from `[sentences, systems * (words, heads, labels)]`."""
+    """Differences `[samples, 3]`, from `[sentences, systems * (words, and 3 correct counts)]`."""
     random, sentences = np.random.default_rng(seed), len(counts)
-    totals = np.empty((samples, 2, 3))
+    totals = np.empty((samples, 2, 4))
     for total in totals:
         times_drawn = np.bincount(random.integers(sentences, size=sentences), minlength=sentences)
-        total[:] = (times_drawn @ counts).reshape(2, 3)
+        total[:] = (times_drawn @ counts).reshape(2, 4)
     # A draw may hold nothing but punctuation that is left out.
     f1 = 100 * (2 * totals[..., 1:] / np.maximum(totals[..., :1], 1))
     return f1[:, 0] - f1[:, 1]

@@ -48,8 +48,7 @@ def calibration(gold: Iterable[Sentence], system: Iterable[Sentence]) -> Calibra
     Heads are judged as in `score`, punctuation included. Words without a confidence are left out.
 
     Raises:
-        TreebankError: If no word has a confidence, the texts differ, or a sentence has no
-            labelled tree.
+        TreebankError: If no word has a confidence, the texts differ, or a sentence has no tree.
     """
     words, right, confidence_sums = [0] * _BINS, [0] * _BINS, [0.0] * _BINS
     squared_error = 0.0

@@ -1,25 +1,24 @@
 """From aligned sentences to attachment scores."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import compress
 from typing import Generic, NamedTuple, TypeVar
 
 from jaxparse.evaluation._alignment import AlignedSentence, align
+from jaxparse.evaluation._punctuation import is_punctuation
 from jaxparse.evaluation._scores import AttachmentScores, Counts, LengthCounts
 from jaxparse.treebank import Sentence, TreebankError
-
-_UNIVERSAL_TAGS = frozenset(
-    {"ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM", "PART", "PRON", "PROPN"}
-    | {"PUNCT", "SCONJ", "SYM", "VERB", "X"}
-)
-_PENN_PUNCTUATION_TAGS = frozenset({"``", "''", ":", ",", ".", "PU"})  # English, and Chinese PU
 
 _Key = TypeVar("_Key", int, str)
 
 
 def score(
-    gold: Iterable[Sentence], system: Iterable[Sentence], *, punctuation: bool = True
+    gold: Iterable[Sentence],
+    system: Iterable[Sentence],
+    *,
+    punctuation: bool = True,
+    punctuation_tags: Collection[str] = (),
 ) -> AttachmentScores:
     """Compare two streams of trees over the same text, whose words and sentences may differ.
 
@@ -36,14 +35,15 @@ def score(
         gold: The right trees.
         system: The trees to score, in the same order.
         punctuation: Whether punctuation counts, as it does in the official scorer. If not, words
-            are left out by their gold tag: UPOS `PUNCT`, or else the Penn treebanks' tags. A
-            system word that matches no gold word goes by its own tag.
+            are left out by their gold tag: UPOS `PUNCT`, or else the Penn treebanks' tags, or
+            under other tags by a form of punctuation marks alone. A system word that matches no
+            gold word goes by its own tag.
+        punctuation_tags: The UPOS or XPOS tags to leave out instead. Any imply `punctuation=False`.
 
     Raises:
-        TreebankError: If the texts differ, a sentence has no labelled tree, or there is nothing
-            to score.
+        TreebankError: If the texts differ, a sentence has no tree, or there is nothing to score.
     """
-    tally = Tally(punctuation)
+    tally = Tally(punctuation, punctuation_tags)
     for sentence in align(gold, system):
         tally.add(sentence)
     return tally.scores()
@@ -54,15 +54,17 @@ class SentenceCounts(NamedTuple):
     system_words: int
     correct_heads: int
     correct_labelled: int
+    correct_full_labelled: int
 
 
 class Tally:
     """The running counts of one system."""
 
-    def __init__(self, punctuation: bool) -> None:
-        self._punctuation = punctuation
+    def __init__(self, punctuation: bool, tags: Collection[str]) -> None:
+        self._punctuation = punctuation and not tags
+        self._punctuation_tags = {tags} if isinstance(tags, str) else set(tags)
         self._sentences = self._all_words = self._all_system_words = 0
-        self._correct_words = self._correct_upos = 0
+        self._correct_words = self._correct_upos = self._correct_full_labelled = 0
         self._gold_has_xpos = self._gold_has_upos = self._system_has_upos = False
         self._lengths = _Breakdown[int]()
         self._correct_by_system_length: Counter[int] = Counter()
@@ -79,6 +81,7 @@ class Tally:
         # Counters take a whole list much faster than its items one by one.
         system_lengths, system_relations = [], []
         correct_lengths, correct_system_lengths, correct_relations = [], [], []
+        full_labels = 0
         for system, position, gold_position, has_right_head in system_words:
             tag = system.upos[position]
             self._system_has_upos |= tag != "_"
@@ -99,10 +102,16 @@ class Tally:
                 correct_system_lengths.append(length)
                 if relation == relations[gold_position]:
                     correct_relations.append(relation)
+                    full_labels += system.labels[position] == gold.labels[gold_position]
 
         counts = SentenceCounts(
-            sum(is_scored), len(system_lengths), len(correct_lengths), len(correct_relations)
+            sum(is_scored),
+            len(system_lengths),
+            len(correct_lengths),
+            len(correct_relations),
+            full_labels,
         )
+        self._correct_full_labelled += full_labels
         self._sentences += 1
         self._all_words += len(gold)
         self._all_system_words += len(system_words)
@@ -129,6 +138,7 @@ class Tally:
             system_words=system_words,
             correct_heads=lengths.correct.total(),
             correct_labelled=self._relations.correct.total(),
+            correct_full_labelled=self._correct_full_labelled,
             punctuation_removed=self._all_words - words,
             system_punctuation_removed=self._all_system_words - system_words,
             correct_words=self._correct_words,
@@ -141,7 +151,7 @@ class Tally:
         )
 
     def _is_scored(self, sentence: Sentence, position: int) -> bool:
-        return self._punctuation or not _is_punctuation(sentence, position)
+        return self._punctuation or not is_punctuation(sentence, position, self._punctuation_tags)
 
 
 class _Breakdown(Generic[_Key]):
@@ -171,11 +181,4 @@ def _arc_length(head: int | None, position: int) -> int:
 
 
 def _relation(label: str | None) -> str:
-    return (label or "").partition(":")[0]
-
-
-def _is_punctuation(sentence: Sentence, position: int) -> bool:
-    upos, xpos = sentence.upos[position], sentence.xpos[position]
-    if upos in _UNIVERSAL_TAGS:
-        return upos == "PUNCT"
-    return (upos if xpos == "_" else xpos) in _PENN_PUNCTUATION_TAGS
+    return (label or "_").partition(":")[0]

@@ -1,7 +1,7 @@
 """The result of scoring: counts, and the measures that follow from them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 
@@ -51,6 +51,7 @@ class AttachmentScores:
         punctuation_removed, system_punctuation_removed: Those left out as punctuation.
         correct_heads: The scored words with the right head.
         correct_labelled: The scored words with the right head and label, subtypes aside.
+        correct_full_labelled: The same, with the whole label right.
         correct_words: The words segmented right, punctuation included.
         correct_upos: Those of them with the right UPOS.
         has_upos: Whether both sides have any UPOS, without which `upos` says nothing.
@@ -68,6 +69,7 @@ class AttachmentScores:
     system_words: int
     correct_heads: int
     correct_labelled: int
+    correct_full_labelled: int = 0
     punctuation_removed: int
     system_punctuation_removed: int
     correct_words: int
@@ -89,6 +91,11 @@ class AttachmentScores:
         return Counts(self.words, self.system_words, self.correct_labelled).f1
 
     @property
+    def full_las(self) -> float:
+        """The labelled attachment score over whole labels, for schemes whose subtypes matter."""
+        return Counts(self.words, self.system_words, self.correct_full_labelled).f1
+
+    @property
     def segmentation(self) -> float:
         """The F1 of the words themselves. Punctuation always counts."""
         return self._f1_of_all_words(self.correct_words)
@@ -100,21 +107,8 @@ class AttachmentScores:
 
     def to_dict(self) -> dict[str, Any]:
         """The scores and counts, ready for `json.dump`; the breakdowns' keys become strings."""
-        return {
-            "uas": self.uas,
-            "las": self.las,
-            "segmentation": self.segmentation,
-            "upos": self.upos,
-            "sentences": self.sentences,
-            "words": self.words,
-            "system_words": self.system_words,
-            "correct_heads": self.correct_heads,
-            "correct_labelled": self.correct_labelled,
-            "punctuation_removed": self.punctuation_removed,
-            "system_punctuation_removed": self.system_punctuation_removed,
-            "correct_words": self.correct_words,
-            "correct_upos": self.correct_upos,
-            "has_upos": self.has_upos,
+        names = ["uas", "las", "full_las", "segmentation", "upos", *(f.name for f in fields(self))]
+        return {name: getattr(self, name) for name in names} | {
             "by_length": {str(n): pair._asdict() for n, pair in self.by_length.items()},
             "by_system_length": {str(n): p._asdict() for n, p in self.by_system_length.items()},
             "by_relation": {name: counts.to_dict() for name, counts in self.by_relation.items()},

@@ -2,10 +2,10 @@
 
 from jaxparse.treebank._download import download_treebank
 from jaxparse.treebank._errors import TreebankError
-from jaxparse.treebank._layout import Treebank, find_treebanks
+from jaxparse.treebank._layout import Treebank, find_files, find_treebanks
 from jaxparse.treebank._limits import MAX_WORDS
 from jaxparse.treebank._raw import RawText
-from jaxparse.treebank._reader import read
+from jaxparse.treebank._reader import read, read_files
 from jaxparse.treebank._sentence import Sentence
 from jaxparse.treebank._trees import check_tree, is_projective
 from jaxparse.treebank._words import Token, Word
@@ -21,8 +21,10 @@ __all__ = [
     "Word",
     "check_tree",
     "download_treebank",
+    "find_files",
     "find_treebanks",
     "is_projective",
     "read",
+    "read_files",
     "write",
 ]

@@ -33,10 +33,12 @@ def comment_line(key: str, value: object, location: str) -> str:
     return comment
 
 
-def token_cells(token: Mapping[str, Any], default_id: int, place: str) -> list[str]:
+def token_cells(
+    token: Mapping[str, Any], names: Sequence[str], default_id: int, place: str
+) -> list[str]:
     _check_cell(token.get("form"), f"{place}: the form")
     cells = []
-    for name in FIELDS:
+    for name in names:
         value = token.get(name)
         if name == "id" and value in (None, "_"):
             value = default_id
@@ -51,9 +53,9 @@ def token_cells(token: Mapping[str, Any], default_id: int, place: str) -> list[s
     return cells
 
 
-def to_token(cells: Sequence[str]) -> conllu.Token:
+def to_token(names: Sequence[str], cells: Sequence[str]) -> conllu.Token:
     """Cell by cell, because `conllu.parse` would split a form that holds two spaces."""
-    token = conllu.Token(zip(FIELDS, cells, strict=True))
+    token = conllu.Token(zip(names, cells, strict=True))
     for column, name in enumerate(FIELDS):
         with suppress(KeyError, ParseException, ValueError):  # The cell then stays text.
             token[name] = DEFAULT_FIELD_PARSERS[name](list(cells), column)

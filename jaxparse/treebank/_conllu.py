@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from jaxparse.treebank._columns import (
+    COLUMNS_COMMENT,
     DEPREL,
     DEPS,
     FIELDS,
@@ -15,7 +16,9 @@ from jaxparse.treebank._columns import (
     LEMMA,
     MISC,
     LineError,
+    columns_comment,
     complete,
+    rearrange,
     split_loosely,
 )
 from jaxparse.treebank._errors import TreebankError, quote
@@ -25,7 +28,6 @@ from jaxparse.treebank._words import Token
 WORD_IDS = tuple(map(str, range(1, MAX_WORDS + 1)))
 
 _PLAIN_HEADS = frozenset({"_", "0", *WORD_IDS})
-_COLUMNS_COMMENT = "# global.columns"
 _INTEGER = re.compile(r"-?[0-9]{1,9}")
 _RANGE = re.compile(r"([1-9][0-9]{0,3})-([1-9][0-9]{0,3})")
 _EMPTY_NODE = re.compile(r"(0|[1-9][0-9]{0,3})\.[1-9][0-9]*")
@@ -37,15 +39,19 @@ class Block(NamedTuple):
     """A sentence's lines as clean CoNLL-U."""
 
     comments: Sequence[str]
-    columns: Sequence[tuple[str, ...]]  # ten, with a cell per word; none for comments alone
+    columns: Sequence[tuple[str, ...]]  # ten or more, with a cell per word; none without words
     word_lines: Sequence[int] = ()  # each word's line in the source
     multiword_tokens: Sequence[Token] = ()
     empty_nodes: Sequence[tuple[str, ...]] = ()
+    extra_names: Sequence[str] = ()  # of the columns after the tenth
 
 
-def parse_block(lines: list[str], source: str, first_number: int) -> Block:
+def parse_block(
+    lines: list[str], source: str, first_number: int, columns: tuple[str, ...] = FIELDS
+) -> Block:
     """Check and clean the non-blank `lines` that start at line `first_number` of `source`."""
-    return _parse_plain(lines, first_number) or _parse_by_line(lines, source, first_number)
+    plain = columns == FIELDS and _parse_plain(lines, first_number)
+    return plain or _parse_by_line(lines, source, first_number, columns)
 
 
 def _parse_plain(lines: list[str], first_number: int) -> Block | None:
@@ -62,14 +68,17 @@ def _parse_plain(lines: list[str], first_number: int) -> Block | None:
         or (" " in text and (" \t" in text or "\t " in text or text.endswith(" ")))
         or not _PLAIN_HEADS.issuperset(columns[HEAD])
         or any(map(str.isdigit, columns[DEPS]))
-        or any(comment.startswith(_COLUMNS_COMMENT) for comment in comments)
+        or any(comment.startswith(COLUMNS_COMMENT) for comment in comments)
     ):
         return None
     first_word = first_number + len(comments)
     return Block(comments, columns, range(first_word, first_word + len(words)))
 
 
-def _parse_by_line(lines: list[str], source: str, first_number: int) -> Block:
+def _parse_by_line(
+    lines: list[str], source: str, first_number: int, columns: tuple[str, ...] = FIELDS
+) -> Block:
+    extra_names = [name for name in columns if name not in FIELDS]
     comments: list[str] = []
     word_cells: list[list[str]] = []
     tokens: list[Token] = []
@@ -80,20 +89,17 @@ def _parse_by_line(lines: list[str], source: str, first_number: int) -> Block:
     number = first_number
     try:
         for number, line in enumerate(lines, first_number):
-            if line[0] == "#":
-                _check_comment(line)
-                comments.append(line)
+            if (comment := line.lstrip(" \t")).startswith("#"):
+                is_header = comment.startswith(COLUMNS_COMMENT)
+                comments.append(columns_comment(extra_names) if is_header else comment)
                 continue
-            cells = line.split("\t")
+            word, cells = len(word_cells) + 1, line.split("\t")
             width = len(cells)
-            if width != len(FIELDS) or " " in line or "" in cells or cells[DEPS].isdigit():
-                if line.lstrip(" \t").startswith("#"):
-                    comments.append(line.lstrip(" \t"))
-                    continue
-                cells = split_loosely(line)
-                width = len(cells)
+            if columns != FIELDS:
+                cells, width = rearrange(line, columns, word), len(FIELDS)
+            elif width != len(FIELDS) or " " in line or "" in cells or cells[DEPS].isdigit():
+                width = len(cells := split_loosely(line))
                 cells = complete(cells)
-            word = len(word_cells) + 1
             if cells[ID] == str(word):
                 if word > MAX_WORDS:
                     number = first_number
@@ -110,7 +116,8 @@ def _parse_by_line(lines: list[str], source: str, first_number: int) -> Block:
                     raise LineError(f"the range {cells[ID]} overlaps the one before it")
                 range_end, range_number = int(span[2]), number
                 ids = range(word, range_end + 1)
-                tokens.append(Token(cells[FORM], ids, cells[MISC], tuple(cells[LEMMA:MISC])))
+                other_cells = (*cells[LEMMA:MISC], *cells[MISC + 1 :])
+                tokens.append(Token(cells[FORM], ids, cells[MISC], other_cells))
             elif (node := _EMPTY_NODE.fullmatch(cells[ID])) and int(node[1]) == word - 1:
                 empty_nodes.append(tuple(cells))
             else:
@@ -125,14 +132,8 @@ def _parse_by_line(lines: list[str], source: str, first_number: int) -> Block:
             raise LineError(f"only {width} of the 10 columns; is the line cut short?")
     except LineError as error:
         raise TreebankError(f"{source}:{number}: {error}") from None
-    return Block(comments, list(zip(*word_cells, strict=True)), word_lines, tokens, empty_nodes)
-
-
-def _check_comment(line: str) -> None:
-    if line.startswith(_COLUMNS_COMMENT):
-        columns = tuple(line.partition("=")[2].lower().split())
-        if columns != FIELDS[: len(columns)]:
-            raise LineError("CoNLL-U Plus is read only with the standard columns, in their order")
+    by_column = list(zip(*word_cells, strict=True))
+    return Block(comments, by_column, word_lines, tokens, empty_nodes, extra_names)
 
 
 def _explain_id(found: str, expected: int) -> str:

@@ -1,5 +1,6 @@
-"""Which files of a directory make up which treebanks."""
+"""Which files a folder stands for, and which treebanks they make up."""
 
+import errno
 import os
 import re
 from collections import defaultdict
@@ -12,6 +13,7 @@ from jaxparse.treebank._errors import TreebankError, quote
 from jaxparse.treebank._releases import PINNED, SPLITS
 
 _DATA_FILE = re.compile(r"(?P<stem>.+)\.conll[ux]?(\.gz)?", re.IGNORECASE)
+_CONLL_FILE = re.compile(r".+\.(conll[ux]?|conllup|cupt)(\.gz)?", re.IGNORECASE)
 _UD_STEM = re.compile(r"(?P<code>.+)-ud-(?P<split>train|dev|test)(-[a-z0-9]{1,2})*")
 _SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -78,6 +80,55 @@ def find_treebanks(directory: str | os.PathLike[str], names: Iterable[str] = ())
     return list(dict.fromkeys(_select(name, candidates, root) for name in wanted))
 
 
+def find_files(
+    sources: Iterable[str | os.PathLike[str]], *, format: str = "conllu", split: str | None = None
+) -> list[str]:
+    """The files that paths stand for, each checked to be readable. `-` is standard input.
+
+    Args:
+        sources: Files and folders. A folder gives the files in it and below it, sorted by name.
+        format: With `conllu` a folder gives its CoNLL files, and otherwise all its other files.
+        split: With `train`, `dev` or `test`, a folder's files named for another are left out.
+    """
+    found: list[str] = []
+    for source in [sources] if isinstance(sources, str) else map(os.fspath, sources):
+        try:
+            names = [source]
+            if source != "-" and Path(source).is_dir():
+                names = [str(path) for path in _files_below(Path(source), format, split)]
+            for name in names:
+                if name != "-" and Path(name).stat() and not os.access(name, os.R_OK):
+                    raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), name)
+        except OSError as error:
+            raise TreebankError(f"{error.filename}: cannot read it: {error.strerror}") from error
+        if not names:
+            kind = "files that end in .conllu, .conllx, .conll, .conllup or .cupt"
+            kind = f"{split or ''} {kind}".lstrip() if format == "conllu" else "text files"
+            raise TreebankError(f"{source}: the folder has no {kind}; {_found(Path(source), [])}")
+        found += names
+    if found.count("-") > 1:
+        raise TreebankError("only one of the files can be standard input")
+    return found
+
+
+def _files_below(folder: Path, format: str, split: str | None) -> Iterator[Path]:
+    for path in _entries(folder):
+        if path.is_dir():
+            yield from () if path.is_symlink() else _files_below(path, format, split)
+        elif (
+            bool(_CONLL_FILE.fullmatch(path.name)) == (format == "conllu")
+            and (split is None or _split_of(path.name) in (None, split))
+            and not (path.suffix == ".gz" and path.with_suffix("").exists())
+        ):
+            yield path
+
+
+def _split_of(name: str) -> str | None:
+    words = re.findall("[a-z]+", name.lower())
+    splits = {_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS}
+    return splits.pop() if len(splits) == 1 else None
+
+
 def _select(name: str, candidates: list[_Candidate], root: Path) -> Treebank:
     matches = [c for c in candidates if name == c.treebank.name] or [
         c for c in candidates if name.lower() in (c.treebank.name.lower(), c.folder.name.lower())
@@ -120,10 +171,8 @@ def _scan(folder: Path) -> Iterator[_Candidate]:
             continue
         if found := _UD_STEM.fullmatch(_stem(path)):
             ud[_ud_name(found["code"], folder_name)].append((found["split"], path))
-            continue
-        words = re.findall("[a-z]+", _stem(path).lower())
-        if len(splits := {_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS}) == 1:
-            own.append((splits.pop(), path))
+        elif split := _split_of(_stem(path)):
+            own.append((split, path))
     for name, members in (ud or {folder_name: own}).items():
         if members:
             paths = (tuple(path for kind, path in members if kind == split) for split in SPLITS)

@@ -10,18 +10,19 @@ from typing import Any, Self, SupportsIndex, overload
 import conllu
 
 from jaxparse.treebank._cells import checked_cells, comment_line, to_token, token_cells
-from jaxparse.treebank._columns import FIELDS
+from jaxparse.treebank._columns import COLUMNS_COMMENT, FIELDS, columns_comment
 from jaxparse.treebank._conllu import WORD_IDS, Block, parse_block
 from jaxparse.treebank._errors import TreebankError, quote
 from jaxparse.treebank._limits import MAX_WORDS
 from jaxparse.treebank._misc import attribute, with_attribute
 from jaxparse.treebank._raw import RawText
-from jaxparse.treebank._spacing import describe_gap, find_gaps, gaps_of
+from jaxparse.treebank._spacing import describe_gap, find_gaps, gaps_of, text_comment
 from jaxparse.treebank._words import Token, Word
 
 _CONFIDENCE = "HeadConfidence"
 # Two comments that match together, which a user's own hardly will.
 _RANKING = re.compile(r"# rank = [0-9]+\n# score = -?[0-9]+\.[0-9]{4}")
+_ONCE_A_FILE = re.compile(r"#\s*(newdoc|newpar|parallel_id|global\.\w+)\b")
 _WRITABLE = ("lemmas", "upos", "xpos", "feats", "heads", "labels", "deps", "misc", "confidences")
 
 
@@ -40,6 +41,7 @@ class Sentence:
         comments: The comment lines, with their `#`.
         multiword_tokens: The tokens that have a range such as `1-2`.
         empty_nodes: The cells of each line with an id such as `2.1`.
+        extra_columns: The name and the cells of each further column of CoNLL-U Plus.
         location: Where the sentence came from, such as `train.conllu:120`.
         raw: The text, if its words are yet to be found. The forms are then its chunks.
     """
@@ -56,6 +58,7 @@ class Sentence:
     comments: tuple[str, ...]
     multiword_tokens: tuple[Token, ...]
     empty_nodes: tuple[tuple[str, ...], ...]
+    extra_columns: tuple[tuple[str, tuple[str, ...]], ...]
     location: str = field(compare=False)
     raw: RawText | None = field(default=None, compare=False)
     _word_lines: Sequence[int] = field(compare=False)  # in a CoNLL-U file, if from one
@@ -99,8 +102,7 @@ class Sentence:
             start += len(form + gap)
         return replace(
             sentence,
-            # Some programs take any of Unicode's line separators for the end of a comment.
-            comments=(*raw.comments, f"# text = {' '.join(raw.text.strip().splitlines())}"),
+            comments=(*raw.comments, text_comment(raw.text)),
             misc=tuple(map(describe_gap, gaps)),
             raw=raw if sizes is None else None,
             _spans=spans,
@@ -114,19 +116,25 @@ class Sentence:
         location = _describe([token.get("form") for token in tokens])
         if not tokens:
             raise TreebankError(f"{location}: the sentence has no words")
-        lines, words = [], 0
+        fields = getattr(tokens, "default_fields", None) or ()
+        extra = [name for name in fields if name not in (*FIELDS, "upostag", "xpostag")]
+        lines, words, columns = [], 0, (*FIELDS, *map(str.upper, extra))
         for position, token in enumerate(tokens, 1):
-            cells = token_cells(token, words + 1, f"{location}: token {position}")
+            cells = token_cells(
+                token, [*FIELDS, *extra], words + 1, f"{location}: token {position}"
+            )
             words += cells[0].isdigit()
             lines.append("\t".join(cells))
-        metadata = getattr(tokens, "metadata", {})
+        metadata = dict(getattr(tokens, "metadata", {}))
+        if "global.columns" in metadata:
+            metadata.update([_key_and_value(columns_comment(columns[len(FIELDS) :]))])
         comments = [comment_line(key, value, location) for key, value in metadata.items()]
-        block = parse_block(lines, location, 1)
+        block = parse_block(lines, location, 1, columns)
         return cls._from_block(block._replace(comments=comments, word_lines=()), location)
 
     @classmethod
     def _from_block(cls, block: Block, location: str) -> Self:
-        _, forms, lemmas, upos, xpos, feats, heads, labels, deps, misc = block.columns
+        _, forms, lemmas, upos, xpos, feats, heads, labels, deps, misc, *extra = block.columns
         return cls(
             forms=forms,
             lemmas=lemmas,
@@ -140,6 +148,7 @@ class Sentence:
             comments=tuple(block.comments),
             multiword_tokens=tuple(block.multiword_tokens),
             empty_nodes=tuple(block.empty_nodes),
+            extra_columns=tuple(zip(block.extra_names, extra, strict=True)),
             location=location,
             _word_lines=block.word_lines,
         )
@@ -209,11 +218,17 @@ class Sentence:
         """A copy with whole columns replaced: one value for each word, and None for `_`.
 
         The columns are `lemmas`, `upos`, `xpos`, `feats`, `heads`, `labels`, `deps`, `misc` and
-        `confidences`.
+        `confidences`. A word that gets another head loses the confidence of its old one.
         """
         checked = {name: self._checked(name, list(values)) for name, values in columns.items()}
         confidences = checked.pop("confidences", None)
         sentence = replace(self, **checked)
+        if sentence.heads != self.heads:
+            sentence = sentence._without_rank()
+            if confidences is None and _CONFIDENCE in "".join(sentence.misc):
+                words = zip(sentence.misc, self.heads, sentence.heads, strict=True)
+                misc = (c if a == b else with_attribute(c, _CONFIDENCE, None) for c, a, b in words)
+                sentence = replace(sentence, misc=tuple(misc))
         return sentence.with_misc(_CONFIDENCE, confidences) if confidences else sentence
 
     def with_tree(
@@ -240,17 +255,18 @@ class Sentence:
         return replace(self, comments=(*comments, *new.values()))
 
     def with_rank(self, rank: int, score: float) -> Self:
-        """A copy marked as one of the sentence's best trees. Ranks count from 1."""
-        return replace(
-            self, comments=(*self.comments, f"# rank = {rank}", f"# score = {score:.4f}")
-        )
+        """A copy marked as one of the best trees. After rank 1, its `sent_id` gains the rank."""
+        comments = self.comments
+        if rank > 1:
+            id = self.metadata.get("sent_id")
+            renamed = self.with_metadata(sent_id=f"{id}-rank{rank}") if id else self
+            comments = tuple(c for c in renamed.comments if not _ONCE_A_FILE.match(c))
+        return replace(self, comments=(*comments, f"# rank = {rank}", f"# score = {score:.4f}"))
 
     def without_ratings(self) -> Self:
         """A copy without the confidences, rank and score that an earlier parse gave its tree."""
-        if _RANKING.fullmatch("\n".join(self.comments[-2:])):
-            return replace(self, comments=self.comments[:-2]).without_ratings()
-        is_rated = _CONFIDENCE in "".join(self.misc)
-        return self.with_misc(_CONFIDENCE, [None] * len(self)) if is_rated else self
+        sentence, is_rated = self._without_rank(), _CONFIDENCE in "".join(self.misc)
+        return sentence.with_misc(_CONFIDENCE, [None] * len(self)) if is_rated else sentence
 
     def to_conllu(self) -> str:
         """The sentence as CoNLL-U, with the blank line that ends it."""
@@ -258,8 +274,9 @@ class Sentence:
 
     def to_tokenlist(self) -> conllu.TokenList:
         """A new `conllu.TokenList`. That type keeps one comment per key and one value per `=`."""
-        tokens = list(map(to_token, self._rows()))
-        return conllu.TokenList(tokens, conllu.Metadata(self.metadata), default_fields=FIELDS)
+        names = (*FIELDS, *(name.lower() for name, _ in self.extra_columns))
+        tokens = [to_token(names, cells) for cells in self._rows()]
+        return conllu.TokenList(tokens, conllu.Metadata(self.metadata), default_fields=names)
 
     # The members that `_systems` still uses.
     _is_raw = property(lambda self: self.raw is not None)
@@ -281,19 +298,25 @@ class Sentence:
         return self
 
     def _with_comments(self, after: Iterable[str]) -> Self:
-        return replace(self, comments=(*self.comments, *after))
+        rank, score = (comment.partition("=")[2] for comment in after)
+        return self.with_rank(int(rank), float(score))
 
     def _rows(self) -> list[tuple[str, ...]]:
         heads = ["_" if head is None else str(head) for head in self.heads]
         labels = [label or "_" for label in self.labels]
         given = (WORD_IDS[: len(self)], self.forms, self.lemmas, self.upos, self.xpos, self.feats)
-        rows: list[Any] = list(zip(*given, heads, labels, self.deps, self.misc, strict=True))
+        last = self.deps, self.misc, *(cells for _, cells in self.extra_columns)
+        rows: list[Any] = list(zip(*given, heads, labels, *last, strict=True))
         others = [(int(cells[0].partition(".")[0]), cells) for cells in self.empty_nodes]
         for form, ids, misc, cells in self.multiword_tokens:
-            others.append((ids[0] - 1, (f"{ids[0]}-{ids[-1]}", form, *cells, misc)))
+            others.append((ids[0] - 1, (f"{ids[0]}-{ids[-1]}", form, *cells[:7], misc, *cells[7:])))
         for words_before, cells in sorted(others, key=operator.itemgetter(0))[::-1]:
             rows.insert(words_before, cells)
         return rows
+
+    def _without_rank(self) -> Self:
+        is_ranked = _RANKING.fullmatch("\n".join(self.comments[-2:]))
+        return replace(self, comments=self.comments[:-2]) if is_ranked else self
 
     def _gaps(self, forms: Sequence[str], misc: Sequence[str]) -> list[str]:
         if self.raw:
@@ -321,6 +344,17 @@ class Sentence:
             if head is not None and not 0 <= head <= length:
                 raise TreebankError(f"{self.location}: head {head} is outside 0..{length}")
         return heads
+
+
+def with_first_comments(sentence: Sentence, comments: Sequence[str]) -> Sentence:
+    """The comments go before the sentence's own, but after `global.columns`, which leads a file."""
+    if not comments:
+        return sentence
+    joined = sorted(
+        [*comments, *sentence.comments], key=lambda c: not c.startswith(COLUMNS_COMMENT)
+    )
+    raw = sentence.raw and replace(sentence.raw, comments=(*comments, *sentence.raw.comments))
+    return replace(sentence, comments=tuple(joined), raw=raw)
 
 
 def _describe(forms: Sequence[Any]) -> str:

@@ -9,7 +9,7 @@ from jaxparse.treebank._misc import attribute
 
 # The scripts that put no spaces between words, and their punctuation.
 _UNSPACED = regex.compile(r"[\p{scx=Han}\p{scx=Hira}\p{scx=Kana}\p{Thai}\uFF00-\uFFEF]")
-_ESCAPES = str.maketrans({" ": r"\s", "\t": r"\t"})
+_ESCAPES = str.maketrans({" ": r"\s", "\t": r"\t", "\r": r"\r", "\n": r"\n"})
 
 
 def find_gaps(text: str, forms: Sequence[str]) -> list[str] | None:
@@ -48,10 +48,18 @@ def gaps_of(forms: Sequence[str], misc: Sequence[str], text: str) -> list[str]:
 def describe_gap(gap: str) -> str:
     r"""The MISC cell of a word that this white space follows.
 
-    >>> [describe_gap(gap) for gap in ("", " ", " \u3000")]
-    ['SpaceAfter=No', '_', 'SpacesAfter=\\s\\u3000']
+    UDPipe and Stanza read any other space than the four in `_ESCAPES` only as itself. A cell
+    must not end in one, so its code point follows.
+
+    >>> [describe_gap(gap) for gap in ("", " ", " \t", "\u3000")]
+    ['SpaceAfter=No', '_', 'SpacesAfter=\\s\\t', 'SpacesAfter=\u3000|LastSpace=U+3000']
     """
     if gap in ("", " "):
         return "_" if gap else "SpaceAfter=No"
-    escaped = (c.translate(_ESCAPES) if c in " \t" else f"\\u{ord(c):04X}" for c in gap)
-    return f"SpacesAfter={''.join(escaped)}"
+    cell = f"SpacesAfter={gap.translate(_ESCAPES)}"
+    return f"{cell}|LastSpace=U+{ord(cell[-1]):04X}" if cell[-1].isspace() else cell
+
+
+def text_comment(text: str) -> str:
+    """On one line, since some programs end a comment at any of Unicode's line separators."""
+    return f"# text = {' '.join(text.strip().splitlines())}"

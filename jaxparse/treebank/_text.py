@@ -15,12 +15,16 @@ from typing import Any
 from jaxparse.treebank._errors import TreebankError, quote
 from jaxparse.treebank._limits import MAX_LINE_CHARACTERS
 
+Source = str | os.PathLike[str]
+
+BYTE_ORDER_MARK = "\ufeff"
+_DOS_END_OF_FILE = "\x1a"
 # UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
 _MARKED_ENCODINGS = ("UTF-8", "UTF-32-LE", "UTF-32-BE", "UTF-16-LE", "UTF-16-BE")
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
-def source_name(source: str | os.PathLike[str]) -> str:
+def source_name(source: Source) -> str:
     """What messages call a source."""
     return "<stdin>" if os.fspath(source) == "-" else os.fspath(source)
 
@@ -36,7 +40,7 @@ def check_encoding(encoding: str, name: str) -> None:
 
 
 def read_lines(
-    source: str | os.PathLike[str],
+    source: Source,
     encoding: str | None,
     errors: str = "strict",
     *,
@@ -47,7 +51,8 @@ def read_lines(
     try:
         with ExitStack() as stack:
             stream = _open(source, stack)
-            marked = (e for e in _MARKED_ENCODINGS if stream.peek(4).startswith("\ufeff".encode(e)))
+            start = stream.peek(4)
+            marked = (e for e in _MARKED_ENCODINGS if start.startswith(BYTE_ORDER_MARK.encode(e)))
             encoding = next(marked, encoding or "UTF-8")
             # A bad byte becomes a surrogate, so that the error can name its line.
             errors = "surrogateescape" if errors == "strict" else errors
@@ -75,7 +80,11 @@ def read_lines(
         raise TreebankError(f"{name}: cannot read it: {error.strerror or error}") from error
 
 
-def _open(source: str | os.PathLike[str], stack: ExitStack) -> Any:
+def is_blank(line: str) -> bool:
+    return line.strip() in ("", _DOS_END_OF_FILE)
+
+
+def _open(source: Source, stack: ExitStack) -> Any:
     """The decompressed bytes. Closing `stack` leaves standard input open."""
     stream: Any
     if os.fspath(source) != "-":

@@ -7,11 +7,11 @@ from jaxparse.treebank._errors import TreebankError, quote
 from jaxparse.treebank._sentence import Sentence
 
 
-def check_tree(sentence: Sentence, *, partial: bool = False) -> None:
+def check_tree(sentence: Sentence, *, partial: bool = False, labelled: bool = True) -> None:
     """Raise a `TreebankError` unless every word has a label and a path to the root.
 
-    Several words may attach to the root, as they do in some CoNLL-X treebanks. With `partial`,
-    heads and labels may be missing, which leaves only cycles to find.
+    Several words may attach to the root, as they do in some CoNLL-X treebanks. Without
+    `labelled`, labels may be missing, and with `partial` heads too, which leaves only cycles.
     """
 
     def fault(word: int, cause: str) -> TreebankError:
@@ -24,7 +24,7 @@ def check_tree(sentence: Sentence, *, partial: bool = False) -> None:
             raise fault(word, "has no HEAD, but a whole tree is needed")
         if head is not None and not 0 <= head <= length:
             raise fault(word, f"has HEAD {head}, out of range for a sentence of {length} words")
-        if label is None and not partial:
+        if label is None and labelled and not partial:
             raise fault(word, "has no DEPREL, but a labelled tree is needed")
     if cycle := _find_cycle([head or 0 for head in sentence.heads]):
         steps = [*cycle, cycle[0]] if len(cycle) <= 8 else [*cycle[:8], "..."]

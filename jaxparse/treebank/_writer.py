@@ -6,10 +6,11 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from jaxparse.treebank._columns import COLUMNS_COMMENT, columns_comment
 from jaxparse.treebank._errors import TreebankError
 from jaxparse.treebank._sentence import Sentence
 
@@ -22,8 +23,23 @@ def write(sentences: Iterable[Sentence], destination: str | os.PathLike[str]) ->
 
     Raises:
         TreebankError: If the destination cannot be opened, before any sentence is asked for.
+        OSError: If writing fails later, as on a full disk. Its `filename` is the destination.
     """
-    write_text((sentence.to_conllu() for sentence in sentences), destination)
+    write_text(to_texts(sentences), destination)
+
+
+def to_texts(sentences: Iterable[Sentence | str]) -> Iterator[str]:
+    """CoNLL-U, with `global.columns` wherever the columns change. Strings pass through."""
+    declared: list[str] = []
+    for sentence in sentences:
+        if isinstance(sentence, str):
+            yield sentence
+            continue
+        text, names = sentence.to_conllu(), [name for name, _ in sentence.extra_columns]
+        if names != declared and not text.startswith(COLUMNS_COMMENT):
+            text = f"{columns_comment(names)}\n{text}"
+        declared = names
+        yield text
 
 
 def write_text(texts: Iterable[str], destination: str | os.PathLike[str]) -> None:
@@ -32,17 +48,30 @@ def write_text(texts: Iterable[str], destination: str | os.PathLike[str]) -> Non
     if name == "-" and not hasattr(sys.stdout, "buffer"):  # A notebook's output takes only text.
         sys.stdout.writelines(texts)
         return
-    with ExitStack() as stack:
-        try:
-            file: BinaryIO | gzip.GzipFile = stack.enter_context(_open(name))
-        except FileNotFoundError as error:
-            raise TreebankError(f"{name}: cannot write it: its directory does not exist") from error
-        except OSError as error:
-            raise TreebankError(f"{name}: cannot write it: {error.strerror or error}") from error
-        if name.lower().endswith(".gz"):
-            # No name and no time in the header: the same sentences give the same bytes.
-            file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
-        file.writelines(map(str.encode, texts))
+    is_open = is_waiting = False
+    try:
+        with _open(name) as file, _compressing(file, name) as stream:
+            is_open = is_waiting = True
+            for text in texts:
+                is_waiting = False
+                stream.write(text.encode())
+                is_waiting = True
+            is_waiting = False
+    except OSError as error:
+        if is_waiting:  # The fault is not the destination's.
+            raise
+        is_absent = isinstance(error, FileNotFoundError)
+        cause = "its directory does not exist" if is_absent else error.strerror or error
+        if not is_open:
+            raise TreebankError(f"{name}: cannot write it: {cause}") from error
+        shown = "<stdout>" if name == "-" else name
+        raise OSError(error.errno, f"cannot write it: {cause}", shown) from error
+
+
+def _compressing(file: BinaryIO, name: str) -> AbstractContextManager[BinaryIO | gzip.GzipFile]:
+    # No name and no time in the header: the same sentences give the same bytes.
+    is_gzip = name.lower().endswith(".gz")
+    return gzip.GzipFile("", "wb", 6, file, mtime=0) if is_gzip else nullcontext(file)
 
 
 @contextmanager

@@ -113,3 +113,38 @@ def test_nothing_to_score(tmp_path):
         score(tree("."), tree("."), punctuation=False)
     with pytest.raises(TreebankError, match="no HEAD"):
         score([Sentence.from_forms(["."])], tree("."))
+
+
+@pytest.mark.parametrize(
+    ("form", "tag", "tags", "removed"),
+    [
+        *[
+            (form, tag, (), 1)
+            for form, tag in [("。", "wp"), (",", "$,"), ("...", "Z"), ("«", "F")]
+        ],
+        *[(form, tag, (), 0) for form, tag in [("%", "NN"), ("(", "-LRB-"), ("%", "SYM")]],
+        ("a.", "wp", (), 0),
+        ("～", "wp", ["wp", "w"], 1),
+        ("～", "wp", "wp", 1),
+        (".", "PUNCT", ["wp"], 0),
+    ],
+)
+def test_punctuation_in_other_tag_sets(tmp_path, form, tag, tags, removed):
+    gold = read_data(tmp_path, word(1) + word(2, form, head=1, upos=tag))
+    assert score(gold, gold, punctuation=False, punctuation_tags=tags).words == 2 - removed
+
+
+def test_unlabelled_trees_are_scored_as_by_udeval():
+    gold = sentence("a b c")
+    bare = gold.with_tree(gold.heads, [None] * 3)
+    for pair, las in ((gold, bare), 0), ((bare, gold), 0), ((bare, bare), 100):
+        sides = [[side] for side in pair]
+        assert (score(*sides).uas, score(*sides).las) == (100, las)
+        assert 100 * official(*sides)["LAS"].f1 == las
+
+
+def test_las_over_whole_labels():
+    gold = sentence("a b c d", [0, 1, 1, 1], labels="root comp:aux comp:obj mod:x")
+    system = sentence("a b c d", [0, 1, 1, 2], labels="root comp:obj comp:obj mod:x")
+    scores = score([gold], [system]).to_dict()
+    assert (scores["las"], scores["full_las"], scores["correct_full_labelled"]) == (75, 50, 2)

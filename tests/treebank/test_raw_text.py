@@ -51,7 +51,7 @@ def test_white_space_is_recorded_after_each_word():
     assert words.metadata["text"] == "用 JAX\u3000 寫程式"
     assert [token["misc"] for token in words] == [
         None,
-        {"SpacesAfter": r"\u3000\s"},
+        {"SpacesAfter": "\u3000\\s"},
         {"SpaceAfter": "No"},
         None,
     ]
@@ -114,3 +114,16 @@ def test_offsets_index_the_string_that_was_given():
 def test_words_must_spell_the_text_and_span_no_space(sizes):
     with pytest.raises(TreebankError, match="here: "):
         Sentence.from_raw(RawText("a bc", "here"), sizes)
+
+
+@pytest.mark.parametrize(
+    ("space", "misc"),
+    [
+        ("\t ", "SpacesAfter=\\t\\s"),
+        ("\r\n", "SpacesAfter=\\r\\n"),
+        ("\u3000", "SpacesAfter=\u3000|LastSpace=U+3000"),
+        (" \xa0", "SpacesAfter=\\s\xa0|LastSpace=U+00A0"),
+    ],
+)
+def test_spaces_are_written_as_udpipe_writes_them(space, misc):
+    assert Sentence.from_text(f"a{space}b").misc == (misc, "_")

@@ -168,8 +168,8 @@ BAD_SENTENCES = [
     (word(1) + "2\tcut\tsho\n", 2, "only 3 of the 10 columns"),
     ("1\tGo\tVB\t0\tROOT\n", 1, "number in place of UPOS"),
     ("1 10 000 10 000 NUM _ _ 0 root _ _\n", 1, "12 columns.*tabs"),
-    ("Plain text is not CoNLL-U .\n", 1, "--format tokens"),
-    ("# global.columns = ID FORM UPOS HEAD\n" + word(1), 1, "CoNLL-U Plus"),
+    ("Plain text is not CoNLL-U .\n", 1, "neither a word nor a comment$"),
+    ("# text = a wrapped\nline\n" + word(1), 2, "'line' is neither a word nor a comment$"),
     (block([0] * (MAX_WORDS + 1)), 1, f"limit of {MAX_WORDS} words"),
 ]
 BAD_TREES = [

@@ -167,3 +167,12 @@ def test_metadata_is_changed_in_place_or_added(tmp_path):
     changed = sentence.with_metadata(genre="news", sent_id=7)
     assert changed.comments == ("# sent_id = 7", *sentence.comments[1:], "# genre = news")
     assert changed.metadata["note"] == "second"
+
+
+def test_a_corrected_head_loses_its_confidence_and_the_tree_its_rank():
+    tree = Sentence.from_forms(["a", "b", "c"]).with_tree([2, 0, 2], ["x", "root", "y"])
+    rated = tree.with_columns(confidences=[0.5, 0.6, 0.7]).with_rank(1, -2.0)
+    corrected = rated.with_tree([2, 0, 1], rated.labels)
+    assert (corrected.confidences, corrected.comments) == ((0.5, 0.6, None), ())
+    relabelled = rated.with_tree(rated.heads, ["z", "root", "z"])
+    assert (relabelled.confidences, relabelled.comments) == (rated.confidences, rated.comments)

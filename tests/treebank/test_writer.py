@@ -104,3 +104,22 @@ def test_bad_destinations_fail_before_any_work(tmp_path, sentences, name, cause)
     with pytest.raises(TreebankError, match=f"cannot write it: .*{cause}"):
         write(pending, f"{tmp_path}/{name}")
     assert list(pending) == sentences
+
+
+@pytest.mark.parametrize("copies", [1, 1000])
+@pytest.mark.parametrize("name", ["out", "out.gz"])
+def test_a_failed_write_names_the_file_and_leaves_nothing(tmp_path, sentences, name, copies):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(OSError, match="cannot write it: File too large") as raised:
+            write(sentences * copies, tmp_path / name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (raised.value.filename, list(tmp_path.iterdir())) == (str(tmp_path / name), [])
+
+
+def test_a_fault_of_the_source_is_not_blamed_on_the_destination(tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent"):
+        write((path.read_text() for path in [tmp_path / "absent"]), tmp_path / "out")

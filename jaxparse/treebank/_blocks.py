@@ -1,0 +1,98 @@
+"""Sentences from the lines of a CoNLL-U file."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Literal
+
+from jaxparse.treebank._columns import FIELDS, declared_columns, refuse_corenlp
+from jaxparse.treebank._conllu import parse_block
+from jaxparse.treebank._errors import Invalid, TreebankError
+from jaxparse.treebank._limits import MAX_SENTENCE_CHARACTERS
+from jaxparse.treebank._sentence import Sentence, with_first_comments
+from jaxparse.treebank._text import BYTE_ORDER_MARK, is_blank
+from jaxparse.treebank._trees import check_tree
+
+Trees = bool | Literal["unlabelled", "partial"]
+
+_TRACE_OF_CONLLU = re.compile(r"\ufeff?\s*([0-9.-]+(\t| .* _)|# [\w.]+ =)")
+_LINES_TO_JUDGE_BY = 100
+
+
+def read_conllu(lines: Iterable[str], name: str, trees: Trees) -> Iterator[Sentence | Invalid]:
+    """CoNLL-U has no place for comments on their own, so they join the next sentence.
+
+    At the end of the file they join the last one, which is why each sentence is held back until
+    the next has been read.
+    """
+    held: Sentence | None = None
+    comments: list[str] = []
+    comments_size, columns = 0, FIELDS
+    lines, start = itertools.tee(lines)
+    is_conll = any(map(_TRACE_OF_CONLLU.match, itertools.islice(start, _LINES_TO_JUDGE_BY)))
+    del start  # It would keep every line in memory.
+    try:
+        for number, block_lines, size in _split_blocks(lines):
+            location = f"{name}:{number}"
+            columns = declared_columns(block_lines, location) or columns
+            if columns == FIELDS:
+                refuse_corenlp(block_lines, location)
+            try:
+                block = parse_block(block_lines, name, number, columns)
+                if comments_size + size > MAX_SENTENCE_CHARACTERS:
+                    raise TreebankError(
+                        f"{location}: the sentence with its comments is longer than the limit of "
+                        f"{MAX_SENTENCE_CHARACTERS:,} characters"
+                    )
+                if not block.columns:
+                    comments += block.comments
+                    comments_size += size
+                    continue
+                sentence = with_first_comments(Sentence._from_block(block, location), comments)
+                if trees:
+                    check_tree(sentence, partial=trees == "partial", labelled=trees != "unlabelled")
+            except TreebankError as error:
+                hint = "" if is_conll or trees else "; for plain text, give --format tokens or text"
+                kept = [] if hint or size > MAX_SENTENCE_CHARACTERS else [*comments, *block_lines]
+                yield from [held] if held else []
+                yield Invalid(TreebankError(f"{error}{hint}"), kept)
+                held = None
+            else:
+                yield from [held] if held else []
+                held = sentence
+            comments, comments_size = [], 0
+    except TreebankError:
+        yield from [held] if held else []
+        raise
+    if held:
+        yield replace(held, comments=(*held.comments, *comments))
+
+
+def _split_blocks(lines: Iterable[str]) -> Iterator[tuple[int, list[str], int]]:
+    """Each run of non-blank lines, with its first line's number and its size in characters.
+
+    A run is handed over as soon as it passes the size limit, and the rest of it is dropped.
+    """
+    block: list[str] = []
+    start = size = 0
+    for number, line in enumerate(lines, 1):
+        if not "#" <= line[:1] <= "9":  # neither a comment nor a word, so worth a closer look
+            new_file = line.startswith(BYTE_ORDER_MARK)
+            line = line.lstrip(BYTE_ORDER_MARK)
+            if (blank := is_blank(line)) or new_file:
+                if block:
+                    yield start, block, size
+                block, size = [], 0
+                if blank:
+                    continue
+        if size <= MAX_SENTENCE_CHARACTERS:
+            if not block:
+                start = number
+            block.append(line)
+            size += len(line) + 1
+            if size > MAX_SENTENCE_CHARACTERS:
+                yield start, block, size
+                block = []
+    if block:
+        yield start, block, size
