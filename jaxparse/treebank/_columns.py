@@ -8,7 +8,7 @@ from jaxparse.treebank._errors import TreebankError, quote
 FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 ID, FORM, LEMMA, UPOS, XPOS, FEATS, HEAD, DEPREL, DEPS, MISC = range(len(FIELDS))
 
-COLUMNS_COMMENT = "# global.columns"
+COLUMNS_COMMENT = re.compile(r"#\s*global\.columns\s*=")
 
 _UP_TO_DEPREL = DEPREL + 1
 _OLDER_NAMES = {"upostag": "upos", "xpostag": "xpos"}
@@ -28,7 +28,7 @@ def declared_columns(lines: Iterable[str], location: str) -> tuple[str, ...] | N
     for line in lines:
         if line[0] != "#":
             break
-        if line.startswith(COLUMNS_COMMENT):
+        if COLUMNS_COMMENT.match(line):
             given = line.partition("=")[2].split()
             names = (_OLDER_NAMES.get(name.lower(), name.lower()) for name in given)
             columns = tuple(n if n in FIELDS else g for n, g in zip(names, given, strict=True))
@@ -41,7 +41,7 @@ def declared_columns(lines: Iterable[str], location: str) -> tuple[str, ...] | N
 
 
 def columns_comment(extra_names: Iterable[str]) -> str:
-    return f"{COLUMNS_COMMENT} = {' '.join([*map(str.upper, FIELDS), *extra_names])}"
+    return f"# global.columns = {' '.join([*map(str.upper, FIELDS), *extra_names])}"
 
 
 def refuse_corenlp(lines: Sequence[str], location: str) -> None:
@@ -49,7 +49,7 @@ def refuse_corenlp(lines: Sequence[str], location: str) -> None:
     if lines[-1].count("\t") < len(FIELDS) - 1 and any(map(_CORENLP.fullmatch, lines)):
         raise TreebankError(
             f"{location}: these are CoreNLP's seven columns. Export with -outputFormat conllu, or "
-            f"start the file with the line '{COLUMNS_COMMENT} = ID FORM LEMMA XPOS NER HEAD "
+            f"start the file with the line '# global.columns = ID FORM LEMMA XPOS NER HEAD "
             "DEPREL' (with UPOS for XPOS, if the tags are universal)"
         )
 
@@ -76,7 +76,7 @@ def split_loosely(line: str) -> list[str]:
     if len(cells) > len(FIELDS):
         raise LineError(
             f"{len(cells)} columns instead of 10; a cell cannot hold a tab, and other columns "
-            f"must be named in a first line '{COLUMNS_COMMENT} = ID FORM ...'"
+            f"must be named in a first line '# global.columns = ID FORM ...'"
         )
     # Spaces round a form or lemma may be meant, unless other cells are padded as well.
     if any(cell != cell.strip(" ") for cell in [cells[ID], *cells[UPOS:MISC]]):

@@ -68,7 +68,7 @@ def _parse_plain(lines: list[str], first_number: int) -> Block | None:
         or (" " in text and (" \t" in text or "\t " in text or text.endswith(" ")))
         or not _PLAIN_HEADS.issuperset(columns[HEAD])
         or any(map(str.isdigit, columns[DEPS]))
-        or any(comment.startswith(COLUMNS_COMMENT) for comment in comments)
+        or any(map(COLUMNS_COMMENT.match, comments))
     ):
         return None
     first_word = first_number + len(comments)
@@ -90,7 +90,7 @@ def _parse_by_line(
     try:
         for number, line in enumerate(lines, first_number):
             if (comment := line.lstrip(" \t")).startswith("#"):
-                is_header = comment.startswith(COLUMNS_COMMENT)
+                is_header = COLUMNS_COMMENT.match(comment)
                 comments.append(columns_comment(extra_names) if is_header else comment)
                 continue
             word, cells = len(word_cells) + 1, line.split("\t")

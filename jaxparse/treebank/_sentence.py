@@ -350,9 +350,7 @@ def with_first_comments(sentence: Sentence, comments: Sequence[str]) -> Sentence
     """The comments go before the sentence's own, but after `global.columns`, which leads a file."""
     if not comments:
         return sentence
-    joined = sorted(
-        [*comments, *sentence.comments], key=lambda c: not c.startswith(COLUMNS_COMMENT)
-    )
+    joined = sorted([*comments, *sentence.comments], key=lambda c: not COLUMNS_COMMENT.match(c))
     raw = sentence.raw and replace(sentence.raw, comments=(*comments, *sentence.raw.comments))
     return replace(sentence, comments=tuple(joined), raw=raw)
 

@@ -70,9 +70,9 @@ def read_lines(
                 number += 1
     except UnicodeError:
         raise TreebankError(
-            f"{name}:{number}: this is not valid {encoding} text; name its encoding (encoding= in "
-            "Python), as in --encoding latin-1, --encoding gbk or --encoding utf-16-le. Of binary "
-            "files only gzip is read, so unpack zip, xz or bzip2 first"
+            f"{name}:{number}: this is not valid {encoding} text, or it holds a NUL; name the "
+            "encoding (encoding= in Python), as in --encoding latin-1 or --encoding utf-16-le. Of "
+            "binary files only gzip is read, so unpack zip, xz or bzip2 first"
         ) from None
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise TreebankError(f"{name}:{number}: corrupt or truncated gzip data ({error})") from None

@@ -36,7 +36,7 @@ def to_texts(sentences: Iterable[Sentence | str]) -> Iterator[str]:
             yield sentence
             continue
         text, names = sentence.to_conllu(), [name for name, _ in sentence.extra_columns]
-        if names != declared and not text.startswith(COLUMNS_COMMENT):
+        if names != declared and not COLUMNS_COMMENT.match(text):
             text = f"{columns_comment(names)}\n{text}"
         declared = names
         yield text

@@ -49,7 +49,7 @@ def test_the_columns_are_declared_wherever_they_change(tmp_path):
     ],
 )
 def test_columns_in_another_order_are_put_in_the_standard_one(tmp_path, header, line, extra, tail):
-    text = as_text(read_data(tmp_path, table(f"# global.columns = {header}\n{line}")))
+    text = as_text(read_data(tmp_path, table(f"#global.columns={header}\n{line}")))
     assert text == f"{STANDARD}{extra}\n1\tGo\t_\t_\tVB\t_\t0\troot\t_\t_{tail}\n\n"
 
 
