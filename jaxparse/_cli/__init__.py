@@ -27,7 +27,7 @@ def main() -> NoReturn:
             signal.signal(number, _terminate)
     status = run(sys.argv[1:])
     try:
-        sys.stdout.flush()
+        print(end="", flush=True)
     except OSError:  # The reader has left or the disk is full, and shutdown would complain again.
         os._exit(status or 1)
     # An interrupted compilation goes on in a thread, and can crash the interpreter's shutdown.
