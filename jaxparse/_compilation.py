@@ -36,7 +36,9 @@ def enable_compilation_cache() -> None:
     except OSError:
         return
     if os.access(folder, os.W_OK):
-        _remove_unfinished(folder)
+        # The check reads with JAX's own code, which is private. The cache works without it.
+        with contextlib.suppress(ImportError, OSError):
+            _remove_damaged(folder)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _limit())
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
@@ -58,17 +60,22 @@ def _limit() -> int:
     return _LIMIT if given == -1 else given
 
 
-def _remove_unfinished(folder: Path) -> None:
+def _remove_damaged(folder: Path) -> None:
     """JAX writes entries in place and never replaces one, so a damaged one would stay for ever.
 
-    With a size limit, it writes an 8-byte time stamp beside an entry once that is whole.
+    An entry without its time stamp goes too: with a size limit, it makes every write fail.
     """
+    from jax._src.compilation_cache import decompress_executable
+
+    marker = folder / ".checked"
+    checked = marker.stat().st_mtime_ns if marker.exists() else 0
+    marker.touch()
     for entry in folder.glob("*-cache"):
         stamp = entry.with_name(entry.name.removesuffix("cache") + "atime")
-        with contextlib.suppress(OSError):  # There is no stamp, or another process was first.
-            stamped = stamp.stat()
-            if stamped.st_size == 8 and stamped.st_mtime_ns >= entry.stat().st_mtime_ns:
-                continue
-        with contextlib.suppress(OSError):
-            entry.unlink()
-            stamp.unlink()
+        try:
+            stamp.stat()
+            if entry.stat().st_mtime_ns >= checked:
+                decompress_executable(entry.read_bytes())
+        except Exception:  # Each of JAX's codecs has an error of its own.
+            entry.unlink(missing_ok=True)
+            stamp.unlink(missing_ok=True)

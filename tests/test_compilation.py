@@ -50,7 +50,7 @@ def test_an_entry_that_was_cut_short_is_written_anew(folder, when):
     [entry], [stamp] = folder.glob("*-cache"), folder.glob("*-atime")
     os.truncate(entry, 50)
     if when == "later":
-        os.utime(stamp, (0, entry.stat().st_mtime - 1))
+        stamp.touch()  # JAX renews it even when it fails to read the entry.
     else:
         stamp.unlink()
     with session():
