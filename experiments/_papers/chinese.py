@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 TITLE = "A Top-down Model for Character-level Chinese Dependency Parsing"
+# Its Table 1 rounds the training sentences to thousands.
+SENTENCES = range(15_500, 17_000)
 
 
 class Variant(NamedTuple):

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from experiments._papers.chinese import PRESETS, TABLE_2, TITLE, VARIANTS
+from experiments._papers.chinese import PRESETS, SENTENCES, TABLE_2, TITLE, VARIANTS
 from experiments._reporting import charts
 from experiments._reporting.contrasts import ANY_LENGTH, METHOD, Contrast, estimate
 from experiments._reporting.formats import csv_table, escape_markdown, markdown_table, text_table
@@ -28,8 +28,7 @@ _TABLES = {
 _MEASURES = ("SEG", "POS", "DEP", "UAS", "LAS")
 _KEY = (
     "Test F1 from raw sentences. SEG, POS and DEP are the paper's measures, DEP without "
-    "punctuation; its figures on the Penn Chinese Treebank are in parentheses. SEG, POS, UAS and "
-    "LAS are the official Words, UPOS, UAS and LAS."
+    "punctuation. SEG, POS, UAS and LAS are the official Words, UPOS, UAS and LAS."
 )
 _ARC_LENGTHS = {"root": 0, "1": 1, "2": 2, "3": 3, "4-5": 5, "6-10": 10, "11+": math.inf}
 _SENTENCE_LENGTHS = {"1-10": 10, "11-20": 20, "21-30": 30, "31-40": 40, "41+": math.inf}
@@ -60,6 +59,8 @@ class _Study:
     """Runs that differ in their variant and seed alone."""
 
     title: str
+    # Whether it has the paper's network, and a training set of the paper's size.
+    follows_paper: bool
     # By variant, and by the settings of its decoder that depart from that.
     runs: dict[tuple[str, str], Cell]
 
@@ -74,6 +75,8 @@ class _Study:
         removed = _paper_scores(test)["punctuation_removed"]
         total = test.configuration.data.test.words
         yield f"DEP leaves out {removed:,} of {total:,} test words."
+        if self.follows_paper:
+            yield "The paper's figures, on the Penn Chinese Treebank 5, are in parentheses."
         if seeds := {len(cell) for cell in self.runs.values()} - {1}:
             counts = " or ".join(map(str, sorted(seeds)))
             yield f"A figure with ± is the mean and standard deviation over {counts} seeds."
@@ -101,6 +104,9 @@ def write_report(records: Sequence[Record], folder: Path) -> Path:
                 seconds, dev = sum(run.seconds.values()), run.dev.uas if run.dev else None
                 lines.append([study.title, _label(*key), *_measures(run), _gammas([run]), seconds])
                 lines[-1] += [dev, replicate.seed, run.checkpoint]
+    theirs = [[name, *(f"{f1:.2f}" for f1 in v.published or ())] for name, v in TABLE_2.items()]
+    blocks.append("## The paper's Table 2, on the Penn Chinese Treebank 5")
+    blocks.append(markdown_table([["variant", *_MEASURES[:3]], *theirs]))
     write_atomically(folder / "chinese.csv", csv_table(lines))
     write_atomically(folder / "chinese.md", "\n\n".join(blocks) + "\n")
     return folder / "chinese.md"
@@ -124,7 +130,10 @@ def _arrange(records: Sequence[Record]) -> list[_Study]:
         # Only some of the variants have these keys, and must stay beside the others.
         own = [change for change in changes if change.startswith("decoder.")]
         title = ", ".join([data.treebank, f"{preset} sizes", *(c for c in changes if c not in own)])
-        study = studies.setdefault((data.digest, title), _Study(title, {}))
+        # The paper starts from pretrained character vectors.
+        is_plain = all(change.startswith(("decoder.", "encoder.vectors=")) for change in changes)
+        follows_paper = preset == "paper" and is_plain and data.train.sentences in SENTENCES
+        study = studies.setdefault((data.digest, title), _Study(title, follows_paper, {}))
         study.runs.setdefault((name, " ".join(own)), {})[record.configuration.replicate] = record
     return [studies[key] for key in sorted(studies, key=lambda key: key[1])]
 
@@ -148,7 +157,8 @@ def _table(study: _Study, names: Sequence[str]) -> list[list[str]]:
         records = list(study.runs[name, changes].values())
         cells = [mean_and_deviation(runs) for runs in zip(*map(_measures, records), strict=True)]
         cells.append(mean_and_deviation([record.dev.uas for record in records if record.dev]))
-        for column, published in enumerate(VARIANTS[name].published or ()):
+        theirs = VARIANTS[name].published if study.follows_paper and not changes else None
+        for column, published in enumerate(theirs or ()):
             cells[column] += f" ({published:.2f})"
         lines.append([_label(name, changes), *cells, _gammas(records)])
     return lines
@@ -159,7 +169,7 @@ def _differences(study: _Study) -> list[str]:
     published = {
         name: variant.published[2] for name, variant in TABLE_2.items() if variant.published
     }
-    lines = [["UAS", "difference", "paper's DEP"]]
+    lines = [["UAS", "difference", "the paper's DEP, on its own data"]]
     for contrast in CONTRASTS:
         if paired := contrast.pair(runs):
             theirs = "–" if (gain := contrast.of(published)) is None else f"{gain:+.2f}"

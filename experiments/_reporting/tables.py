@@ -17,7 +17,7 @@ CsvLines = list[list[str | float | None]]
 
 MEASURES = ("UAS", "LAS")
 _NOT_RUN = "–"
-_LESS_CHOSEN = Contrast("test UAS − chosen", ("system",), ("chosen",))
+_LESS_CHOSEN = Contrast("test UAS less chosen", ("system",), ("chosen",))
 
 
 class Style(NamedTuple):

@@ -145,6 +145,7 @@ class Experiment(Generic[Own]):
     def run_as_program(self) -> NoReturn:
         # A shell's status for a process that a signal ended is 128 more than the signal.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         jaxparse.enable_compilation_cache()
         status = self.main()
         if status > 128:

@@ -63,7 +63,7 @@ def _load(name: str, defaults: Sequence[str]) -> Recipe:
         settings = _READERS[path.suffix.lower()](path.read_text(encoding="utf-8-sig"))
         if not isinstance(settings, dict):
             raise ValueError("expected an object of settings")
-        own_name = str(settings.pop("name", path.stem))
+        own_name = str(settings.pop("name", "") or path.stem)
         base = Recipe.named(
             str(settings.pop("recipe", own_name if built_in(own_name) else "default"))
         )

@@ -73,8 +73,9 @@ def test_the_ten_variants_run_once_and_fill_the_report(run, calls, out):
     assert len({call.recipe for call in calls}) == len(STUDY) == 10
     assert "sample figures" in result.out
     page = (out / "report" / "chinese.md").read_text(encoding="utf-8")
-    assert page.count("\n## ") == 1
-    for part in [*(f"| {name} " for name in STUDY), "(80.25)", "head 0.12", "sentence-length.png"]:
+    assert page.count("\n## ") == 2
+    assert "(80.25)" not in page + result.out
+    for part in [*(f"| {name} " for name in STUDY), " 80.25 |", "head 0.12", "sentence-length.png"]:
         assert part in page
     assert (run().out, len(calls)) == (result.out, 10)
 
@@ -100,6 +101,13 @@ def test_penn_files_are_scored_by_the_papers_measures(run, calls, ctb, out):
     measures = [float(row[name]) for name in ("SEG", "POS", "DEP")]
     assert measures == pytest.approx([200 * 3 / 9, 200 * 1 / 9, 0], abs=1e-3)
     assert "DEP leaves out 1 of 4 test words" in result.out
+
+
+def test_the_papers_figures_need_its_network_and_as_much_data(run, calls, monkeypatch):
+    assert "(80.25)" not in run("--variants", "base", "--preset", "paper").out
+    monkeypatch.setattr("experiments._reporting.chinese.SENTENCES", range(1000))
+    assert "(80.25)" in run("--variants", "base", "--preset", "paper").out
+    assert "(80.25)" not in run("--variants", "base", "--preset", "cpu").out
 
 
 def test_seeds_share_a_line(run, calls, out):
