@@ -10,7 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxparse.decoders._scores import AnyScores, PrunedScores, Scores, tables, with_tables
+from jaxparse.decoders._scores import (
+    AnyScores,
+    PrunedScores,
+    Scores,
+    check_comparable,
+    extra_axes,
+    tables,
+    with_tables,
+)
+from jaxparse.decoders._varying import varying_like
 
 Result = TypeVar("Result")
 
@@ -32,9 +41,9 @@ def run_batched(
     """Check the inputs, then run `function(scores, lengths, *arrays, **options)` under `jit`.
 
     `function` sees a `Scores` or `PrunedScores` with exactly one batch axis and one dtype of
-    at least float32, and int32 `lengths`. `arrays` are passed on as they are, and `options`
-    are static. Every array that it returns starts with the batch axis, which is unfolded to
-    the caller's batch axes.
+    at least float32, and int32 `lengths`. `arrays` are passed on as they are, unless they are
+    scores too, and `options` are static. Every array that it returns starts with the batch axis,
+    which is unfolded to the caller's batch axes.
     """
     scores = check_scores(scores)
     lengths = check_lengths(lengths, scores)
@@ -49,13 +58,15 @@ def _run_batched(
     arrays: tuple[Any, ...],
     options: tuple[tuple[str, Any], ...],
 ) -> Result:
+    scores, lengths, arrays = varying_like((scores, lengths, arrays), (scores, lengths, arrays))
     batch = lengths.shape
     lengths = jnp.clip(lengths.astype(jnp.int32), 0, scores.arcs.shape[len(batch)] - 1)
-    scores, lengths = jax.tree.map(
-        lambda array: array.reshape(math.prod(batch), *array.shape[len(batch) :]),
-        (promote(scores), lengths),
-    )
-    result = function(scores, lengths, *arrays, **dict(options))
+
+    def flattened(tree: Any) -> Any:
+        return jax.tree.map(lambda a: a.reshape(math.prod(batch), *a.shape[len(batch) :]), tree)
+
+    others = [flattened(promote(a)) if isinstance(a, AnyScores) else a for a in arrays]
+    result = function(flattened(promote(scores)), flattened(lengths), *others, **dict(options))
     return jax.tree.map(lambda array: array.reshape(batch + array.shape[1:]), result)
 
 
@@ -73,21 +84,23 @@ def check_scores(scores: ScoresLike) -> AnyScores:
         scores = Scores(_as_array(scores))
     given = {name: _as_array(table) for name, table in tables(scores).items()}
     shape = given["arcs"].shape
-    extra_axes: dict[str, tuple[int, ...]]
     if isinstance(scores, PrunedScores):
-        given["candidates"] = _as_integers("candidates", scores.candidates)
         if len(shape) < 2 or 0 in shape[-2:]:
             raise ValueError(f"pruned arcs must have shape [..., n+1, K], got {shape}")
-        size, slots = shape[-2:]
-        extra_axes = {"siblings": (size,), "grandparents": (slots,)}
-    else:
-        if len(shape) < 2 or shape[-1] != shape[-2] or shape[-1] == 0:
-            raise ValueError(f"arcs must have shape [..., n+1, n+1], got {shape}")
-        extra_axes = {"siblings": shape[-1:], "grandparents": shape[-1:]}
-    extra_axes["grand_siblings"] = extra_axes["grandparents"] + extra_axes["siblings"]
+        given["candidates"] = _as_integers("candidates", scores.candidates)
+    elif len(shape) < 2 or shape[-1] != shape[-2] or shape[-1] == 0:
+        raise ValueError(f"arcs must have shape [..., n+1, n+1], got {shape}")
+    scores = with_tables(scores, given)
     for name, table in given.items():
-        _check_shape(name, table, shape + extra_axes.get(name, ()), scores=shape)
-    return with_tables(scores, given)
+        _check_shape(name, table, shape + extra_axes(scores, name), scores=shape)
+    return scores
+
+
+def check_pair(p: ScoresLike, q: ScoresLike) -> tuple[AnyScores, AnyScores]:
+    """Check two scores of the same sentences."""
+    p, q = check_scores(p), check_scores(q)
+    check_comparable(p, q)
+    return p, q
 
 
 def in_form_of(given: SameScores, result: AnyScores) -> SameScores:

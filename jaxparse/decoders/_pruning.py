@@ -2,9 +2,9 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int
 
-from jaxparse.decoders._backtracking import backtrack
+from jaxparse.decoders._backends import solve
 from jaxparse.decoders._inputs import (
     IntsLike,
     ScoresLike,
@@ -14,10 +14,8 @@ from jaxparse.decoders._inputs import (
     mask_arcs,
     run_batched,
 )
-from jaxparse.decoders._inside_outside import inside, outside
-from jaxparse.decoders._recurrences import Grammar
+from jaxparse.decoders._queries import Backend, Query
 from jaxparse.decoders._scores import Scores, tables
-from jaxparse.decoders._semirings import MAX
 
 
 def prune(
@@ -27,6 +25,7 @@ def prune(
     k: int,
     keep: IntsLike | None = None,
     single_root: bool = True,
+    backend: Backend = "auto",
 ) -> Int[Array, "*batch N K"]:
     """The k most promising heads of each word, as `candidates` for `PrunedScores`.
 
@@ -48,6 +47,7 @@ def prune(
         keep: Heads that must be among the candidates, such as the gold tree for a CRF loss,
             with -1 where there is none. Needs k >= 2, to leave room for the best tree.
         single_root: Whether exactly one word attaches to the root.
+        backend: As for the functions of `eisner`.
 
     Returns:
         int32 `candidates[..., d, k]`: distinct heads, then -1 in the slots left over. The rows
@@ -61,7 +61,8 @@ def prune(
         keep = check_heads("keep", keep, scores)
         if k < 2:
             raise ValueError(f"k must be at least 2 to hold both keep and the best tree, got {k}")
-    return run_batched(_prune, scores, lengths, keep, k=k, single_root=single_root)
+    query = Query(True, single_root, backend, maximise=True, trees=1, marginals=True)
+    return run_batched(_prune, scores, lengths, keep, k=k, query=query)
 
 
 def _prune(
@@ -70,18 +71,16 @@ def _prune(
     keep: Int[Array, "*batch N"] | None,
     *,
     k: int,
-    single_root: bool,
+    query: Query,
 ) -> Int[Array, "B N K"]:
     batch, size, _ = scores.arcs.shape
-    grammar = Grammar(jax.lax.stop_gradient(scores), lengths, single_root)
-    filled = inside(grammar, MAX)
+    _, best_tree, _, merit = jax.tree.leaves(solve(query, jax.lax.stop_gradient(scores), lengths))
 
     # Max-marginals are at most 0, so positive merits come first.
-    merit: Float[Array, "B N N"] = outside(grammar, filled, MAX).marginals["arcs"]
     head = jnp.arange(size)[None, :, None]
     if keep is not None:
         merit = jnp.where(head == keep.reshape(batch, 1, size), 1, merit)
-    merit = jnp.where(head == backtrack(grammar, filled).heads[:, None, :], 2, merit)
+    merit = jnp.where(head == best_tree, 2, merit)
 
     merit, candidates = jax.lax.top_k(mask_arcs(merit, lengths).mT, min(k, size))
     candidates = jnp.where(merit > -jnp.inf, candidates, -1)

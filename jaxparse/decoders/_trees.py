@@ -59,6 +59,20 @@ def score_trees(
     return jnp.where(total == -jnp.inf, -jnp.inf, total)
 
 
+def scored(
+    scores: AnyScores, lengths: Int[Array, " B"], heads: Int[Array, "B trees N"], *, ranked: bool
+) -> Parse:
+    """Several trees of each sentence with their scores, which never rise if they are `ranked`."""
+    score = jax.vmap(score_trees, (None, None, 1), 1)(scores, lengths, heads)
+    if ranked and heads.shape[1] > 1:
+        # A sentence of no words has one tree, which looks just like the missing ones after it.
+        later = jnp.arange(heads.shape[1])[None] > 0
+        score = jnp.where((lengths[:, None] == 0) & later, -jnp.inf, score)
+        # The search summed in another order, and so rounded near ties differently.
+        score = jax.lax.cummin(score, axis=1)
+    return Parse(heads, score)
+
+
 def constrain(scores: SameScores, known_heads: IntsLike) -> SameScores:
     """Forbid every arc that contradicts `known_heads`, in which -1 means unknown.
 
@@ -89,9 +103,3 @@ def _forbid_other_heads(
     else:
         heads, known = candidates, known[..., :, None]
     return jnp.where((known < 0) | (heads == known), arcs, -jnp.inf)
-
-
-def best_first(parses: Parse) -> Parse:
-    """Sort each sentence's k trees: rescoring sums in another order, which can swap near ties."""
-    order = jnp.arange(len(parses.score))[:, None], jnp.argsort(-parses.score, axis=1)
-    return Parse(parses.heads[order], parses.score[order])

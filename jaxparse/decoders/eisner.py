@@ -3,7 +3,8 @@
 `scores` is an array `arcs[..., h, d]`, a `Scores` or a `PrunedScores`, with any combination of
 tables. `lengths` counts words without the root, and defaults to all n. Exactly one word attaches
 to the root unless `single_root=False`. A tree's probability is proportional to the exponential
-of its score.
+of its score. `backend` is "native" for the CPU kernels, "scan" for the `lax.scan`
+programs, or "auto" for the kernels wherever they serve.
 
     scores                                      time       chart memory
     arcs, siblings                              O(n^3)     O(n^2)
@@ -11,33 +12,40 @@ of its score.
     the same, pruned to K heads for each word   O(K n^3)   O(K n^2)
 """
 
-import functools
-
-import jax
-import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxparse.decoders._backtracking import backtrack
+from jaxparse.decoders import _inference
 from jaxparse.decoders._inputs import (
     IntsLike,
     SameScores,
     ScoresLike,
     check_count,
+    check_pair,
     in_form_of,
     run_batched,
 )
-from jaxparse.decoders._inside_outside import Inside, inside, outside
-from jaxparse.decoders._recurrences import Grammar
-from jaxparse.decoders._scores import AnyScores, Parse, tables, with_tables
-from jaxparse.decoders._semirings import LOG, MAX
-from jaxparse.decoders._top_k import ranked_trees
-from jaxparse.decoders._trees import best_first, score_trees
+from jaxparse.decoders._queries import Backend, Query
+from jaxparse.decoders._scores import Parse
 
-__all__ = ["decode", "entropy", "log_partition", "marginals", "sample", "top_k"]
+__all__ = [
+    "cross_entropy",
+    "decode",
+    "entropy",
+    "kl_divergence",
+    "log_partition",
+    "marginals",
+    "sample",
+    "straight_through_sample",
+    "top_k",
+]
 
 
 def decode(
-    scores: ScoresLike, lengths: IntsLike | None = None, *, single_root: bool = True
+    scores: ScoresLike,
+    lengths: IntsLike | None = None,
+    *,
+    single_root: bool = True,
+    backend: Backend = "auto",
 ) -> Parse:
     """The best tree and its score.
 
@@ -45,6 +53,7 @@ def decode(
     the score is `-inf`, or NaN if a possible part scores NaN. The score's gradient is 1 on the
     tree's parts and 0 elsewhere.
 
+    >>> import jax.numpy as jnp
     >>> arcs = jnp.zeros((4, 4)).at[[2, 0, 2], [1, 2, 3]].set(1.0)
     >>> parse = decode(arcs)
     >>> parse.heads.tolist(), float(parse.score)
@@ -57,27 +66,39 @@ def decode(
     >>> decode(Scores(arcs, grandparents=chain)).heads.tolist()
     [-1, 0, 1, 2]
     """
-    return run_batched(_decode, scores, lengths, single_root=single_root)
+    return run_batched(_inference.decode, scores, lengths, query=_query(single_root, backend))
 
 
 def top_k(
-    scores: ScoresLike, lengths: IntsLike | None = None, *, k: int, single_root: bool = True
+    scores: ScoresLike,
+    lengths: IntsLike | None = None,
+    *,
+    k: int,
+    single_root: bool = True,
+    backend: Backend = "auto",
 ) -> Parse:
     """The k best trees, best first: `heads[..., k, n+1]` and `score[..., k]`.
 
     They cost O(k n^2) more than the best alone. Where fewer than k exist, the rest have heads
     -1 and score `-inf`.
 
+    >>> import jax.numpy as jnp
     >>> arcs = jnp.array([[0.0, 1.0, 5.0], [0.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
     >>> parses = top_k(arcs, k=3)
     >>> parses.heads.tolist(), parses.score.tolist()
     ([[-1, 2, 0], [-1, 0, 1], [-1, -1, -1]], [8.0, 3.0, -inf])
     """
-    return run_batched(_top_k, scores, lengths, k=check_count("k", k), single_root=single_root)
+    return run_batched(
+        _inference.top_k, scores, lengths, k=check_count("k", k), query=_query(single_root, backend)
+    )
 
 
 def log_partition(
-    scores: ScoresLike, lengths: IntsLike | None = None, *, single_root: bool = True
+    scores: ScoresLike,
+    lengths: IntsLike | None = None,
+    *,
+    single_root: bool = True,
+    backend: Backend = "auto",
 ) -> Float[Array, "*batch"]:
     """log of the sum over trees of exp(score).
 
@@ -85,36 +106,49 @@ def log_partition(
     pass, which needs no more memory than a few charts. Where no tree is allowed it is `-inf`,
     with a zero gradient.
 
+    >>> import jax.numpy as jnp
     >>> round(float(jnp.exp(log_partition(jnp.zeros((6, 6))))))  # the trees over five words
     143
     """
-    return run_batched(_log_partition, scores, lengths, single_root=single_root)
+    return run_batched(
+        _inference.log_partition, scores, lengths, query=_query(single_root, backend)
+    )
 
 
 def marginals(
-    scores: SameScores, lengths: IntsLike | None = None, *, single_root: bool = True
+    scores: SameScores,
+    lengths: IntsLike | None = None,
+    *,
+    single_root: bool = True,
+    backend: Backend = "auto",
 ) -> SameScores:
     """The probability of each part, in the structure of `scores`: the gradient of `log_partition`.
 
     They are 0 where no tree is allowed. They are differentiable in turn, which in reverse mode
     takes n times the chart's memory.
 
+    >>> import jax.numpy as jnp
     >>> marginals(jnp.zeros((3, 3))).round(3).tolist()
     [[0.0, 0.5, 0.5], [0.0, 0.0, 0.5], [0.0, 0.5, 0.0]]
     """
-    result = run_batched(_marginals, scores, lengths, single_root=single_root)
+    result = run_batched(_inference.marginals, scores, lengths, query=_query(single_root, backend))
     return in_form_of(scores, result)
 
 
 def entropy(
-    scores: ScoresLike, lengths: IntsLike | None = None, *, single_root: bool = True
+    scores: ScoresLike,
+    lengths: IntsLike | None = None,
+    *,
+    single_root: bool = True,
+    backend: Backend = "auto",
 ) -> Float[Array, "*batch"]:
     """The entropy of the distribution over trees, in nats. 0 where no tree is allowed.
 
+    >>> import jax.numpy as jnp
     >>> round(float(entropy(jnp.zeros((3, 3)))), 3)  # two trees, equally likely
     0.693
     """
-    return run_batched(_entropy, scores, lengths, single_root=single_root)
+    return run_batched(_inference.entropy, scores, lengths, query=_query(single_root, backend))
 
 
 def sample(
@@ -123,87 +157,86 @@ def sample(
     lengths: IntsLike | None = None,
     *,
     single_root: bool = True,
+    backend: Backend = "auto",
 ) -> Int[Array, "*batch N"]:
     """The heads of one exact sample per sentence, or all -1 where no tree is allowed.
 
     Sentences are sampled independently. For several samples of each, `jax.vmap` over keys: they
     share one chart, and each adds O(n^2).
 
+    >>> import jax, jax.numpy as jnp
     >>> keys = jax.random.split(jax.random.key(0), 100)
     >>> heads = jax.vmap(lambda key: sample(key, jnp.zeros((3, 3))))(keys)
     >>> jnp.unique(heads, axis=0).tolist()
     [[-1, 0, 1], [-1, 2, 0]]
     """
-    return run_batched(_sample, scores, lengths, key, single_root=single_root)
+    return run_batched(_inference.sample, scores, lengths, key, query=_query(single_root, backend))
 
 
-def _decode(scores: AnyScores, lengths: Int[Array, " B"], *, single_root: bool) -> Parse:
-    grammar = Grammar(jax.lax.stop_gradient(scores), lengths, single_root)
-    filled = inside(grammar, MAX)
-    return _scored(scores, lengths, filled, backtrack(grammar, filled).heads)
+def straight_through_sample(
+    key: PRNGKeyArray,
+    scores: SameScores,
+    lengths: IntsLike | None = None,
+    *,
+    single_root: bool = True,
+    backend: Backend = "auto",
+) -> SameScores:
+    """The tree of `sample` as 1 on its parts and 0 elsewhere, with the gradient of `marginals`.
+
+    A model can so learn a latent tree from a later loss. The gradient is biased unless that loss
+    is linear in the parts.
+
+    >>> import jax, jax.numpy as jnp
+    >>> straight_through_sample(jax.random.key(0), jnp.zeros((3, 3))).sum(axis=0).tolist()
+    [0.0, 1.0, 1.0]
+    """
+    query = _query(single_root, backend)
+    result = run_batched(_inference.straight_through_sample, scores, lengths, key, query=query)
+    return in_form_of(scores, result)
 
 
-def _top_k(scores: AnyScores, lengths: Int[Array, " B"], *, k: int, single_root: bool) -> Parse:
-    grammar = Grammar(jax.lax.stop_gradient(scores), lengths, single_root)
-    filled = inside(grammar, MAX)
-    heads, exists = ranked_trees(grammar, filled, k)
-    _, score = jax.vmap(functools.partial(_scored, scores, lengths, filled), 1, 1)(heads)
-    return best_first(Parse(heads, jnp.where(exists, score, -jnp.inf)))
+def cross_entropy(
+    p: ScoresLike,
+    q: ScoresLike,
+    lengths: IntsLike | None = None,
+    *,
+    single_root: bool = True,
+    backend: Backend = "auto",
+) -> Float[Array, "*batch"]:
+    """-E[log q(tree)] over the trees of p, in nats. See `kl_divergence`.
+
+    >>> import jax.numpy as jnp
+    >>> round(float(cross_entropy(jnp.zeros((3, 3)), jnp.zeros((3, 3)))), 3)
+    0.693
+    """
+    p, q = check_pair(p, q)
+    query = _query(single_root, backend)
+    return run_batched(_inference.divergence, p, lengths, q, less_entropy=False, query=query)
 
 
-def _scored(
-    scores: AnyScores, lengths: Int[Array, " B"], filled: Inside, heads: Int[Array, "B N"]
-) -> Parse:
-    """Score the tree afresh, so that its gradient does not pass through the chart."""
-    score = score_trees(scores, lengths, heads)
-    # A model that has diverged should show as NaN, and not as a sentence without a tree.
-    return Parse(heads, jnp.where(jnp.isnan(filled.total), jnp.nan, score))
+def kl_divergence(
+    p: ScoresLike,
+    q: ScoresLike,
+    lengths: IntsLike | None = None,
+    *,
+    single_root: bool = True,
+    backend: Backend = "auto",
+) -> Float[Array, "*batch"]:
+    """E[log p(tree) - log q(tree)] over the trees of p, in nats.
+
+    It is `inf` where p allows a tree that q forbids, and 0 where p allows none. The two may have
+    different tables and candidates, but are both dense or both pruned.
+
+    >>> import jax.numpy as jnp
+    >>> both = jnp.zeros((3, 3))
+    >>> one = both.at[0, 2].set(-jnp.inf)
+    >>> round(float(kl_divergence(one, both)), 3), float(kl_divergence(both, one))
+    (0.693, inf)
+    """
+    p, q = check_pair(p, q)
+    query = _query(single_root, backend)
+    return run_batched(_inference.divergence, p, lengths, q, less_entropy=True, query=query)
 
 
-def _log_partition(
-    scores: AnyScores, lengths: Int[Array, " B"], *, single_root: bool
-) -> Float[Array, " B"]:
-    return _log_total(scores, lengths, single_root)
-
-
-@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
-def _log_total(scores: AnyScores, lengths: Int[Array, " B"], single_root: bool) -> Array:
-    grammar = Grammar(scores, lengths, single_root)
-    return inside(grammar, LOG).total + grammar.tables.offset
-
-
-@_log_total.defjvp
-def _log_total_jvp(
-    single_root: bool, primals: tuple[AnyScores, Array], tangents: tuple[AnyScores, Array]
-) -> tuple[Array, Array]:
-    grammar = Grammar(*primals, single_root)
-    filled = inside(grammar, LOG)
-    gradients = outside(grammar, filled, LOG).marginals
-    slopes = [
-        (gradients[name] * tangent).sum(axis=range(1, tangent.ndim))
-        for name, tangent in tables(tangents[0]).items()
-    ]
-    return filled.total + grammar.tables.offset, functools.reduce(jnp.add, slopes)
-
-
-def _marginals(scores: AnyScores, lengths: Int[Array, " B"], *, single_root: bool) -> AnyScores:
-    grammar = Grammar(scores, lengths, single_root)
-    by_table = outside(grammar, inside(grammar, LOG), LOG).marginals
-    # Rounding can carry a sum of shares just past 1.
-    return with_tables(scores, {name: jnp.minimum(table, 1) for name, table in by_table.items()})
-
-
-def _entropy(
-    scores: AnyScores, lengths: Int[Array, " B"], *, single_root: bool
-) -> Float[Array, " B"]:
-    grammar = Grammar(scores, lengths, single_root)
-    return outside(grammar, inside(grammar, LOG), LOG).entropy
-
-
-def _sample(
-    scores: AnyScores, lengths: Int[Array, " B"], key: PRNGKeyArray, *, single_root: bool
-) -> Int[Array, "B N"]:
-    grammar = Grammar(jax.lax.stop_gradient(scores), lengths, single_root)
-    shape = (grammar.n, len(grammar.rules()), grammar.n, len(lengths))
-    noise = jax.random.gumbel(key, shape, scores.arcs.dtype)
-    return backtrack(grammar, inside(grammar, LOG), noise).heads
+def _query(single_root: bool, backend: Backend) -> Query:
+    return Query(projective=True, single_root=single_root, backend=backend)

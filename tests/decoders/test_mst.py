@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from jaxparse.decoders import Scores, mst
-from jaxparse.decoders._matrix_tree import FORBIDDEN
-from jaxparse.decoders._random_tree import _bypass
+from jaxparse.decoders._scan.matrix_tree import FORBIDDEN
+from jaxparse.decoders._scan.random_tree import _bypass
 from tests.decoders import oracle
 from tests.decoders.cases import hasty_jit
 

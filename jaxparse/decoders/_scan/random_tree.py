@@ -5,7 +5,7 @@ Let a walk go from each word to a head, picked in proportion to the arcs' weight
     P(head of d is h)  is proportional to  w[h, d] * P(a walk from h meets the root before d)
 
 Heads are drawn one by one, and each draw leaves its word only that arc. The second factor comes
-from bypassing every other word, which needs no subtraction (see `_matrix_tree`). Halving the
+from bypassing every other word, which needs no subtraction (see `matrix_tree`). Halving the
 sentence recursively lets the draws share most of that work. Wilson's algorithm would be simpler,
 but peaked scores can trap its walks in a cycle for any length of time.
 """
@@ -17,7 +17,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxparse.decoders._matrix_tree import FORBIDDEN, Detours, Weights, centre, sum_trees
+from jaxparse.decoders._scan.matrix_tree import FORBIDDEN, Detours, Weights, centre, sum_trees
+from jaxparse.decoders._varying import varying_like
 
 
 class _Task(NamedTuple):
@@ -35,15 +36,16 @@ class _Task(NamedTuple):
 
 def sample_heads(
     key: PRNGKeyArray, arcs: Float[Array, "N N"], single_root: bool
-) -> Int[Array, " N"]:
-    """The heads of a random tree, or all -1 if no tree is allowed."""
-    arcs, swap, _, has_tree = centre(arcs, single_root)
+) -> tuple[Int[Array, " N"], Float[Array, ""]]:
+    """The heads of a random tree, or all -1 if no tree is allowed, and the log partition."""
+    arcs, swap, best_score, has_tree = centre(arcs, single_root)
+    log_total, probabilities = sum_trees(arcs, single_root)
     root_key, head_key = jax.random.split(key)
     if single_root:
-        _, probabilities = sum_trees(arcs, single_root)
         child = jax.random.categorical(root_key, jnp.log(probabilities[0]))
         arcs = arcs.at[0].set(jnp.where(jnp.arange(len(arcs)) == child, 0, FORBIDDEN))
-    return jnp.where(has_tree, swap[_draw_heads(head_key, arcs)[swap]], -1)
+    heads = swap[_draw_heads(head_key, arcs)[swap]]
+    return jnp.where(has_tree, heads, -1), jnp.where(has_tree, best_score + log_total, -jnp.inf)
 
 
 def _draw_heads(key: PRNGKeyArray, arcs: Float[Array, "N N"]) -> Int[Array, " N"]:
@@ -67,7 +69,7 @@ def _draw_heads(key: PRNGKeyArray, arcs: Float[Array, "N N"]) -> Int[Array, " N"
 
     tasks = _Task(*jnp.array(list(_schedule(range(0), range(1, size), 0, 0))).T)
     landings = jnp.broadcast_to(certain, (size.bit_length(), size, size))
-    (_, arcs_into), _ = jax.lax.scan(run, (landings, arcs.T), tasks)
+    (_, arcs_into), _ = jax.lax.scan(run, (varying_like(arcs, landings), arcs.T), tasks)
     return arcs_into.argmax(axis=1)
 
 

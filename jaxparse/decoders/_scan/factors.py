@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
-from jaxparse.decoders._semirings import Semiring
+from jaxparse.decoders._scan.semirings import Semiring
 
 Arrays = dict[str, Array]
 
@@ -102,12 +102,16 @@ Factor = Window | Entries | Forbid
 
 
 def product(factors: Sequence[Factor], arrays: Arrays) -> Array:
-    """The semiring product, which is the sum of the scores. It is `merged` if a factor is."""
+    """The semiring product, which is the sum of the scores. It is `merged` if a factor is.
+
+    The first factor is added last, as in the kernels, so that both round and break ties alike.
+    """
     windows = [factor.read(arrays) for factor in factors if isinstance(factor, Window)]
     others = [factor.read(arrays) for factor in factors if not isinstance(factor, Window)]
     if windows and others:
         others = [merged(functools.reduce(operator.add, others))]
-    return functools.reduce(operator.add, windows + others)
+    near, *rest = windows + others
+    return near + functools.reduce(operator.add, rest) if rest else near
 
 
 def merged(array: Array) -> Array:

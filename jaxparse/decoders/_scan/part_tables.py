@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxparse.decoders._factors import lookup
 from jaxparse.decoders._inputs import mask_arcs, word_mask
+from jaxparse.decoders._scan.factors import lookup
 from jaxparse.decoders._scores import AnyScores, PrunedScores, Scores, tables
 
 

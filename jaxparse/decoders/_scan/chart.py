@@ -23,8 +23,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Int
 
-from jaxparse.decoders._factors import Entries, Window, merged
-from jaxparse.decoders._semirings import blocks
+from jaxparse.decoders._scan.factors import Entries, Window, merged
+from jaxparse.decoders._scan.semirings import blocks
 
 COMPLETE = "complete"
 INCOMPLETE = "incomplete"

@@ -16,6 +16,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxparse.decoders._varying import varying_like
+
 
 class Groups(NamedTuple):
     """The groups of words made by the T steps of the contraction.
@@ -27,12 +29,14 @@ class Groups(NamedTuple):
         incoming: The score of the best arc from each head into the group, relative to the arc
             that the group chose, and `-inf` for heads inside the group.
         head: The head of the chosen arc.
+        score: The score of that arc, relative to the one that it would displace.
         partial: Whether the group is only part of a cycle, and so has chosen nothing itself.
         joined_at: The step that put each word on the path.
     """
 
     incoming: Float[Array, "T N"]
     head: Int[Array, " T"]
+    score: Float[Array, " T"]
     partial: Bool[Array, " T"]
     first_step: Int[Array, " T"]
     joined_at: Int[Array, " N"]
@@ -84,7 +88,7 @@ def contract(arcs: Float[Array, "N N"], single_root: bool) -> Groups:
     never = max(2 * len(arcs) - 3, 1)
     arcs_into = arcs.T
 
-    def advance(path: _Path, step: Int[Array, ""]) -> tuple[_Path, tuple[Array, Array]]:
+    def advance(path: _Path, step: Int[Array, ""]) -> tuple[_Path, tuple[Array, ...]]:
         # The top's head hangs from the root, or closes a cycle, or is a new word for the path.
         head_joined_at = path.joined_at[path.head]
         restart = head_joined_at < path.start
@@ -111,7 +115,7 @@ def contract(arcs: Float[Array, "N N"], single_root: bool) -> Groups:
             joined_at,
             head,
             jnp.where(restart, step, path.start),
-        ), (head, partial)
+        ), (head, chosen, partial)
 
     empty = _Path(
         incoming=jnp.zeros((never, len(arcs)), arcs.dtype),
@@ -120,10 +124,12 @@ def contract(arcs: Float[Array, "N N"], single_root: bool) -> Groups:
         head=jnp.int32(0),
         start=jnp.int32(0),
     )
-    choices: tuple[Array, Array]
-    path, choices = jax.lax.scan(advance, empty, jnp.arange(never, dtype=jnp.int32))
-    head, partial = choices
-    return Groups(path.incoming, head, partial, path.first_step, path.joined_at)
+    choices: tuple[Array, ...]
+    path, choices = jax.lax.scan(
+        advance, varying_like(arcs, empty), jnp.arange(never, dtype=jnp.int32)
+    )
+    head, score, partial = choices
+    return Groups(path.incoming, head, score, partial, path.first_step, path.joined_at)
 
 
 def expand(groups: Groups) -> Int[Array, " T"]:
@@ -143,7 +149,7 @@ def expand(groups: Groups) -> Int[Array, " T"]:
         return jnp.where(entered & (steps == half), chooser[step], chooser), None
 
     splits = (steps, groups.beneath, groups.merged, groups.partial)
-    return jax.lax.scan(split, steps, splits, reverse=True)[0]
+    return jax.lax.scan(split, varying_like(groups, steps), splits, reverse=True)[0]
 
 
 def heads_of(groups: Groups, chooser: Int[Array, " T"]) -> Int[Array, " N"]:

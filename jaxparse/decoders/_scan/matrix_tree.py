@@ -13,17 +13,29 @@ first-order term as the root's weights tend to 0, so there the root drops out of
 but the last.
 """
 
-import functools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxparse.decoders._arborescence import arc_scores, best_heads, is_allowed
+from jaxparse.decoders._scan.arborescence import (
+    Groups,
+    arc_scores,
+    contract,
+    expand,
+    heads_of,
+    is_allowed,
+)
 
 FORBIDDEN = -1e30
 """Stands for `-inf` among scores relative to the best tree, so that no derivative is NaN."""
+
+HUGE = 2.0**90
+"""Scores beyond this count as this, so that sums of them are exact and do not overflow."""
+
+WIDEST_GAP = 256.0
+"""A tree that is this far behind has no weight in float32, and so might as well be further."""
 
 
 class Centred(NamedTuple):
@@ -88,42 +100,59 @@ class Weights(NamedTuple):
 
 
 def centre(arcs: Float[Array, "N N"], single_root: bool) -> Centred:
-    constant = jax.lax.stop_gradient(arcs)
-    heads = best_heads(constant, single_root)
-    has_tree = is_allowed(constant, heads, single_root)
-    best = jnp.where(has_tree, arc_scores(constant, heads), 0)
+    bounded = jnp.where(arcs == -jnp.inf, arcs, jnp.clip(arcs, -HUGE, HUGE))
+    groups = contract(jax.lax.stop_gradient(bounded), single_root)
+    heads = heads_of(groups, expand(groups))
+    has_tree = is_allowed(arcs, heads, single_root)
+
+    narrowed = _narrow_gaps(bounded, groups)
+    best = jnp.where(has_tree, arc_scores(jax.lax.stop_gradient(narrowed), heads), 0)
+    relative = jnp.where(has_tree, jnp.maximum(narrowed - best[None, :], FORBIDDEN), 0)
 
     position = jnp.arange(len(arcs), dtype=jnp.int32)
     child = jax.lax.argmax(heads[1:] == 0, 0, jnp.int32) + 1
     swap = jnp.where(position == 1, child, jnp.where(position == child, 1, position))
-    relative = jnp.clip(arcs - best[None, :], FORBIDDEN, -FORBIDDEN)
-    return Centred(jnp.where(has_tree, relative, 0)[swap][:, swap], swap, best.sum(), has_tree)
+    best_score = arc_scores(jax.lax.stop_gradient(arcs), heads).sum()
+    return Centred(relative[swap][:, swap], swap, best_score, has_tree)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
-def log_partition(arcs: Float[Array, "N N"], single_root: bool) -> Float[Array, ""]:
-    centred = centre(arcs, single_root)
-    _, pivots = _eliminate(centred.arcs, single_root)
-    return jnp.where(centred.has_tree, centred.best_score + pivots.sum(), -jnp.inf)
+def _narrow_gaps(arcs: Float[Array, "N N"], groups: Groups) -> Float[Array, "N N"]:
+    """Take out of the scores any mask, such as -1e9, that every tree has to cross.
+
+    Such a mask shows in Chu-Liu-Edmonds as a group of words whose best way in scores very low.
+    Raising all arcs into the group alike keeps the distribution, as long as a second one stays
+    out of the question. Left in, the mask would round away the other scores that it is added to.
+    """
+    steps = jnp.arange(len(groups.head), dtype=jnp.int32)
+    mask = jnp.where(jnp.abs(groups.score) > WIDEST_GAP, groups.score, 0)
+    gap = jnp.where(groups.merged & (mask < 0), WIDEST_GAP, 0).astype(mask.dtype)
+    joined_at = groups.joined_at[None, :]
+    is_outside = (joined_at < groups.first_step[:, None]) | (joined_at > steps[:, None])
+    by_head = jnp.where(is_outside[:, None, :], jnp.stack([mask, gap], axis=1)[:, :, None], 0)
+
+    def pass_to_halves(sums: Float[Array, "T 2 N"], group: tuple[Array, ...]) -> tuple[Array, None]:
+        step, beneath, merged = group
+        passed = jnp.where(merged, sums[step], 0)
+        return sums.at[step - 1].add(passed).at[beneath].add(passed), None
+
+    halves = (steps, groups.beneath, groups.merged)
+    sums, _ = jax.lax.scan(pass_to_halves, by_head, halves, reverse=True)
+    masks, gaps = sums[groups.joined_at].transpose(1, 2, 0)
+    return arcs - masks - gaps
 
 
-@log_partition.defjvp
-def _log_partition_jvp(
-    single_root: bool, primals: tuple[Array], tangents: tuple[Array]
-) -> tuple[Array, Array]:
-    """Autodiff would keep a table for every word. The explicit backward pass needs O(n^2)."""
-    centred = centre(*primals, single_root)
-    log_total, probabilities = sum_trees(centred.arcs, single_root)
-    value = jnp.where(centred.has_tree, centred.best_score + log_total, -jnp.inf)
-    gradient = jnp.where(centred.has_tree, probabilities, 0)[centred.swap][:, centred.swap]
-    return value, (gradient * tangents[0]).sum()
-
-
-def entropy(arcs: Float[Array, "N N"], single_root: bool) -> Float[Array, ""]:
-    centred = centre(arcs, single_root)
-    log_total, probabilities = sum_trees(centred.arcs, single_root)
-    expected = (probabilities * jnp.where(probabilities > 0, centred.arcs, 0)).sum()
-    return jnp.where(centred.has_tree, _clip_rounding(log_total - expected, 0, None), 0)
+def distribution(
+    centred: Centred, single_root: bool
+) -> tuple[Float[Array, ""], Float[Array, "N N"], Float[Array, ""]]:
+    """The log partition function, the arcs' probabilities and the entropy."""
+    arcs, swap, best_score, has_tree = centred
+    log_total, probabilities = sum_trees(arcs, single_root)
+    expected = (probabilities * jnp.where(probabilities > 0, arcs, 0)).sum()
+    return (
+        jnp.where(has_tree, best_score + log_total, -jnp.inf),
+        jnp.where(has_tree, probabilities, 0)[swap][:, swap],
+        jnp.where(has_tree, _clip_rounding(log_total - expected, 0, None), 0),
+    )
 
 
 def sum_trees(
@@ -153,7 +182,10 @@ def sum_trees(
     words = jnp.arange(1, len(arcs))
     (usage, _), _ = jax.lax.scan(restore, (jnp.zeros_like(table), detours_by(words[0])), words)
     probabilities = jnp.where(arcs > FORBIDDEN, usage * _share(arcs - table), 0)
-    return pivots.sum(), _clip_rounding(probabilities, 0, 1)
+    # Scores of many different, huge sizes can leave more than a rounding error.
+    probabilities = _clip_rounding(probabilities, 0, 1)
+    by_word = jax.lax.stop_gradient(probabilities).sum(axis=0, keepdims=True)
+    return pivots.sum(), probabilities / jnp.where(by_word > 0, by_word, 1)
 
 
 def _eliminate(

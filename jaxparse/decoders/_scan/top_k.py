@@ -10,17 +10,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxparse.decoders._backtracking import backtrack
-from jaxparse.decoders._inside_outside import Inside
-from jaxparse.decoders._recurrences import Grammar
+from jaxparse.decoders._scan.backtracking import backtrack
+from jaxparse.decoders._scan.inside_outside import Inside
+from jaxparse.decoders._scan.recurrences import Grammar
+from jaxparse.decoders._varying import varying_like
 
 # The waiting trees, best first: their scores less the best tree's, and their choices up to the
 # deviation, with -1 after it.
 Queue = tuple[Float[Array, "B k"], Int[Array, "B k choices"]]
 
 
-def ranked_trees(grammar: Grammar, filled: Inside, k: int) -> tuple[Int[Array, "B k N"], Array]:
-    """The heads of the k best trees, and whether each exists."""
+def ranked_trees(grammar: Grammar, filled: Inside, k: int) -> Int[Array, "B k N"]:
+    """The heads of the k best trees, and all -1 past the last one."""
     n, rules, batch = grammar.n, len(grammar.rules()), len(grammar.lengths)
     splits = jnp.arange(n)[None, None, :]
     turns = jnp.arange(n * rules)[None, None, :]
@@ -49,5 +50,7 @@ def ranked_trees(grammar: Grammar, filled: Inside, k: int) -> tuple[Int[Array, "
 
     leads = jnp.full((batch, k), -jnp.inf, filled.total.dtype).at[:, 0].set(0)
     prefixes = jnp.full((batch, k, n * rules), -1, jnp.int32)
-    _, (heads, exists) = jax.lax.scan(list_next, (leads, prefixes), length=k)
-    return jnp.where(exists[:, :, None], heads, -1).swapaxes(0, 1), exists.T
+    _, (heads, exists) = jax.lax.scan(
+        list_next, varying_like(filled.total, (leads, prefixes)), length=k
+    )
+    return jnp.where(exists[:, :, None], heads, -1).swapaxes(0, 1)

@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxparse.decoders._chart import COMPLETE, AllSpans
-from jaxparse.decoders._factors import Arrays, Entries, merged, product
-from jaxparse.decoders._recurrences import Grammar
-from jaxparse.decoders._semirings import LOG, Semiring, Sum
+from jaxparse.decoders._scan.chart import COMPLETE, AllSpans
+from jaxparse.decoders._scan.factors import Arrays, Entries, merged, product
+from jaxparse.decoders._scan.recurrences import Grammar
+from jaxparse.decoders._scan.semirings import LOG, Semiring, Sum
+from jaxparse.decoders._varying import varying_like
 
 
 class Inside(NamedTuple):
@@ -135,7 +136,7 @@ def _loop(
         return (jax.tree.map(merged, arrays), carry), output
 
     widths = stage.start + jnp.arange(len(stage), dtype=jnp.int32)
-    state = (jax.tree.map(merged, chart), carry)
+    state = varying_like(grammar.lengths, (jax.tree.map(merged, chart), carry))
     (arrays, carry), outputs = jax.lax.scan(body, state, (widths, rows), reverse=reverse)
     return restored(arrays), carry, outputs
 

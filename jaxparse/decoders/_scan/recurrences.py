@@ -20,9 +20,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
-from jaxparse.decoders._chart import BY_END, COMPLETE, FACING, GAP, INCOMPLETE, Layout, Spans
-from jaxparse.decoders._factors import Entries, Factor, Forbid
-from jaxparse.decoders._part_tables import DenseTables, PrunedTables
+from jaxparse.decoders._scan.chart import BY_END, COMPLETE, FACING, GAP, INCOMPLETE, Layout, Spans
+from jaxparse.decoders._scan.factors import Entries, Factor, Forbid
+from jaxparse.decoders._scan.part_tables import DenseTables, PrunedTables
 from jaxparse.decoders._scores import AnyScores, PrunedScores
 
 Factors = Callable[[Spans], list[Factor]]

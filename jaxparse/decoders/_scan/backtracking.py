@@ -6,10 +6,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxparse.decoders._chart import Spans
-from jaxparse.decoders._factors import lookup, product
-from jaxparse.decoders._inside_outside import Inside
-from jaxparse.decoders._recurrences import Factors, Grammar
+from jaxparse.decoders._scan.chart import Spans
+from jaxparse.decoders._scan.factors import lookup, product
+from jaxparse.decoders._scan.inside_outside import Inside
+from jaxparse.decoders._scan.recurrences import Factors, Grammar
+from jaxparse.decoders._varying import varying_like
 
 Row = Int[Array, "1 B"]  # One number for each sentence.
 
@@ -104,7 +105,9 @@ def backtrack(
         heads=jnp.full((grammar.size, batch), -1, jnp.int32),
     )
     free_rows = 1 + pushes * jnp.arange(n, dtype=jnp.int32)
-    final, (choices, options) = jax.lax.scan(attach_word, start, (free_rows, bias))
+    final, (choices, options) = jax.lax.scan(
+        attach_word, varying_like(lengths, start), (free_rows, bias)
+    )
     return Walk(final.heads.T, choices, options)
 
 

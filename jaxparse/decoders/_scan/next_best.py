@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxparse.decoders._arborescence import (
+from jaxparse.decoders._scan.arborescence import (
     Groups,
     arc_scores,
     contract,
@@ -19,6 +19,7 @@ from jaxparse.decoders._arborescence import (
     heads_of,
     is_allowed,
 )
+from jaxparse.decoders._varying import varying_like
 
 
 class _Cell(NamedTuple):
@@ -81,7 +82,7 @@ def ranked_heads(arcs: Float[Array, "N N"], k: int, single_root: bool) -> Int[Ar
         word=jnp.zeros(k, jnp.int32),
         loss=jnp.zeros(k, arcs.dtype),
     )
-    cells, _ = jax.lax.scan(list_next, unused, jnp.arange(k))
+    cells, _ = jax.lax.scan(list_next, varying_like(arcs, unused), jnp.arange(k))
     return jnp.where(cells.found[:, None], cells.heads, -1)
 
 
@@ -119,4 +120,6 @@ def _dominates(heads: Int[Array, " N"]) -> Bool[Array, "N N"]:
         return above | above[jump], jump[jump]
 
     itself = jnp.eye(len(heads), dtype=bool)
-    return jax.lax.fori_loop(0, len(heads).bit_length(), double, (itself, heads))[0].T
+    return jax.lax.fori_loop(
+        0, len(heads).bit_length(), double, (varying_like(heads, itself), heads)
+    )[0].T

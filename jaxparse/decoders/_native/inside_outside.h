@@ -1,0 +1,101 @@
+// The passes over the projective chart: inside, by growing width, and outside, back down.
+#pragma once
+
+#include <type_traits>
+
+#include "charts.h"
+#include "semirings.h"
+
+namespace jaxparse::INSTRUCTION_SET {
+
+// Puts the arcs in the chart, and returns what that took from every tree's score.
+//
+// Lowering each word's arcs by the best of them changes no ranking and no probability, but it
+// keeps the chart's sums small, and so precise.
+template <class Chart>
+double place_arcs(const Chart chart) {
+  Sentence& sentence = chart.sentence;
+  const Index n = sentence.n, stride = sentence.stride;
+  const float* const arcs = sentence.arcs;
+  float* const best = sentence.memory.array<float>(stride);
+  for (Index d = 0; d <= n; d += kLanes) {
+    Floats largest = all(-kInfinity);
+    for (Index h = 0; h <= n; ++h) largest = larger(largest, load(arcs + h * stride + d));
+    store(best + d, largest == -kInfinity ? all(0) : largest);
+  }
+  double offset = 0;
+  for (Index j = 1; j <= n; ++j) {
+    offset += best[j];
+    for (Index i = 0; i < j; ++i) {
+      *chart.arc(1, i, j).at = arcs[i * stride + j] - best[j];
+      *chart.arc(-1, j, i).at = arcs[j * stride + i] - best[i];
+    }
+  }
+  return offset;
+}
+
+// Fills the chart, and returns the sum over all trees. The outside pass needs `keep_sums`.
+template <class Semiring, class Chart>
+JAXPARSE_FLATTEN float inside(const Chart chart, bool keep_sums) {
+  const Index n = chart.sentence.n;
+  Floats* const scratch = chart.sentence.memory.template array<Floats>(n + 1);
+  for (Index width = 1; width <= n; ++width) {
+    chart.template for_each_rule<false>(width, [&](const auto rule) {
+      const auto for_each_option = [&](auto add) {
+        rule.splits([&](Index, const auto&... factors) { add(product(factors.values()...)); });
+      };
+      const Sum sum = Semiring::sum(for_each_option, scratch);
+      const auto item = rule.item();
+      rule.shared([&](const auto&... factors) {
+        item.set(kValue, product(sum.value, factors.values()...));
+      });
+      if (keep_sums) item.set(kPeak, sum.peak), item.set(kMass, sum.mass);
+    });
+  }
+  return chart.complete(1, Index{0}, 0, n).first();
+}
+
+// Finds the marginals, from a chart that was filled in the same semiring. Returns the entropy.
+//
+// Probability flows down from the whole sentence. Each item shares out what it has received among
+// its splits, and each split passes its share on to all of its factors. A tree is a sequence of
+// such choices, so its entropy is theirs, each weighted by how often it is made.
+template <class Semiring, class Chart>
+JAXPARSE_FLATTEN float outside(Chart chart) {
+  Sentence& sentence = chart.sentence;
+  const Semiring semiring;
+  const bool wants_entropy = sentence.entropy;
+  chart.fill(kMarginal, Semiring::kNever);
+  const Row whole = chart.complete(1, Index{0}, 0, sentence.n);
+  whole.at[kMarginal * whole.plane_size] = Semiring::kAlways;
+
+  double entropy = 0;
+  for (Index width = sentence.n; width >= 1; --width) {
+    Floats entropies = {};
+    chart.template for_each_rule<true>(width, [&](const auto rule) {
+      const auto item = rule.item();
+      const Floats received = item.received(semiring), peak = item.get(kPeak);
+      if (!any(received != Semiring::kNever)) return;
+      const Floats per_mass = Semiring::per_mass(received, item.get(kMass));
+      rule.shared([&](const auto&... factors) { (factors.receive(semiring, received), ...); });
+      rule.splits([&](Index, const auto&... factors) {
+        const Floats lead = product(factors.values()...) - peak;
+        const Floats share = Semiring::share(per_mass, lead);
+        (factors.receive(semiring, share), ...);
+        if (wants_entropy) entropies -= share * larger(lead, all(-100));
+      });
+      if (wants_entropy) entropies += received * log(item.get(kMass));
+    });
+    entropy += lane_sum(entropies);
+  }
+
+  if (sentence.marginals[kArcs]) {
+    sentence.give_arc_marginals([&](Index h, Index d) {
+      const auto arc = chart.arc(h < d ? 1 : -1, h, d);
+      return arc.at[kMarginal * arc.plane_size];
+    });
+  }
+  return float(entropy);
+}
+
+}  // namespace jaxparse::INSTRUCTION_SET
