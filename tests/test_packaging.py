@@ -1,12 +1,15 @@
 """The installed package, used from outside the checkout. Builds need no network."""
 
 import ast
+import os
 import subprocess
 import sys
+import tarfile
 import zipfile
 
 import pytest
 
+from jaxparse.decoders import available_backends
 from tests.support import ROOT_FOLDER
 
 
@@ -46,34 +49,69 @@ def test_experiments_use_public_names_only():
     assert [name for name in used if "._" in name] == []
 
 
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder]
-    subprocess.run(build, cwd=ROOT_FOLDER, check=True, capture_output=True)
+def build(kind, folder, **environment):
+    script = f"from scikit_build_core import build; build.build_{kind}({str(folder)!r})"
+    subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=ROOT_FOLDER,
+        env=os.environ | environment,
+        check=True,
+        capture_output=True,
+    )
+
+
+def install(folder, **environment):
+    build("wheel", folder, **environment)
     with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
         wheel.extractall(folder / "site")
     return folder / "site"
 
 
-def test_the_wheel_has_the_sample_and_leaves_experiments_a_namespace(installed):
-    assert len(list(installed.glob("experiments/sample/*/*.conllu"))) == 6
-    assert not (installed / "experiments" / "__init__.py").exists()
-    assert not (installed / "experiments" / "results").exists()
+def python(site, *arguments):
+    """In `site`'s parent. Without the `site` module, no editable install can take its place."""
+    libraries = [entry for entry in sys.path if entry.endswith("-packages")]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(site), *libraries])}
+    command = [sys.executable, "-S", *arguments]
+    return subprocess.check_output(command, cwd=site.parent, env=environment, text=True)
+
+
+DECODE = """
+import numpy, jaxparse.decoders as d
+print(d.available_backends(), d.mst.decode(numpy.eye(3, k=1)).heads)
+"""
+
+
+def test_without_a_compiler_the_wheel_is_whole_and_the_scans_serve(tmp_path):
+    site = install(tmp_path, CXX=str(tmp_path / "no-such-compiler"))
+    assert len(list(site.glob("experiments/sample/*/*.conllu"))) == 6
+    assert not (site / "experiments" / "__init__.py").exists()
+    assert not (site / "experiments" / "results").exists()
+    output = python(site, "-c", DECODE + "import jaxparse._cli as c; c.run(['info'])")
+    assert "('scan',) [-1  0  1]" in output
+    assert "no C++ compiler was found" in output
 
 
 @pytest.mark.slow
-def test_the_wheel_runs_the_grid_beside_a_users_own_experiments(installed, tmp_path, monkeypatch):
+def test_a_compiler_that_fails_leaves_the_scans_and_a_reason(tmp_path):
+    site = install(tmp_path, CXXFLAGS="-DkLanes=0")
+    assert "they failed to build with" in python(site, "-m", "jaxparse", "info")
+
+
+def test_the_sdist_has_what_builds_the_kernels_and_no_records(tmp_path):
+    build("sdist", tmp_path)
+    with tarfile.open(next(tmp_path.glob("*.tar.gz"))) as archive:
+        names = {name.partition("/")[2] for name in archive.getnames()}
+    assert {"CMakeLists.txt", "jaxparse/decoders/_native/kernels.cc"} <= names
+    assert not [name for name in names if name.startswith("experiments/results")]
+
+
+@pytest.mark.slow
+def test_the_wheel_runs_the_grid_beside_a_users_own_experiments(tmp_path):
+    site = install(tmp_path)
     (tmp_path / "experiments").mkdir()
     (tmp_path / "experiments" / "mine.py").touch()
-    monkeypatch.setenv("PYTHONPATH", str(installed))
-
-    def python(*arguments):
-        command = [sys.executable, *arguments]
-        return subprocess.check_output(command, cwd=tmp_path, text=True)
-
-    found = python("-c", "import experiments.mine, experiments.grid as g; print(g.__file__)")
-    assert found.startswith(str(installed))
-    assert "en_sample" in python(
-        "-m", "experiments.grid", "--recipes", "sparse-fo", "--epochs", "1"
-    )
+    assert python(site, "-c", DECODE) == f"{available_backends()} [-1  0  1]\n"
+    found = python(site, "-c", "import experiments.mine, experiments.grid as g; print(g.__file__)")
+    assert found.startswith(str(site))
+    grid = "-m", "experiments.grid", "--recipes", "sparse-fo", "--epochs", "1"
+    assert "en_sample" in python(site, *grid)
