@@ -27,6 +27,7 @@ from jaxparse.decoders._inputs import (
     check_scores,
     promote,
 )
+from jaxparse.decoders._queries import Backend
 from jaxparse.decoders._scores import AnyScores, tables
 
 __all__ = ["crf", "head_selection", "labelled_crf", "margin", "nearest_reachable"]
@@ -39,6 +40,7 @@ def crf(
     *,
     decoder: ModuleType = mst,
     single_root: bool = True,
+    backend: Backend = "auto",
 ) -> Float[Array, "*batch"]:
     """The negative log probability of the given heads under a tree CRF.
 
@@ -54,7 +56,9 @@ def crf(
     >>> round(float(jnp.exp(crf(arcs, [-1, -1, 0, -1]))))  # three of them hang from word 2
     3
     """
-    return _crf(*_checked(scores, heads, lengths), decoder, single_root=single_root)
+    return _crf(
+        *_checked(scores, heads, lengths), decoder, single_root=single_root, backend=backend
+    )
 
 
 def margin(
@@ -64,6 +68,7 @@ def margin(
     *,
     decoder: ModuleType = eisner,
     single_root: bool = True,
+    backend: Backend = "auto",
 ) -> Float[Array, "*batch"]:
     """The structured hinge loss, with a margin of 1 for each wrong head.
 
@@ -75,7 +80,9 @@ def margin(
     >>> float(margin(jnp.zeros((4, 4)), [-1, 2, 0, 2]))  # some tree gets all three heads wrong
     3.0
     """
-    return _margin(*_checked(scores, heads, lengths), decoder, single_root=single_root)
+    return _margin(
+        *_checked(scores, heads, lengths), decoder, single_root=single_root, backend=backend
+    )
 
 
 def head_selection(
@@ -105,6 +112,7 @@ def labelled_crf(
     *,
     decoder: ModuleType = mst,
     single_root: bool = True,
+    backend: Backend = "auto",
 ) -> Float[Array, "*batch"]:
     """`crf` over labelled trees, whose score is the sum of `arcs_by_label[..., h, d, label]`.
 
@@ -123,7 +131,9 @@ def labelled_crf(
         raise ValueError(f"arcs_by_label must have shape [..., n+1, n+1, L], got {table.shape}")
     arcs, heads, lengths = _checked(table[..., 0], heads, lengths)
     labels = check_heads("labels", labels, arcs)
-    return _labelled_crf(table, heads, labels, lengths, decoder, single_root=single_root)
+    return _labelled_crf(
+        table, heads, labels, lengths, decoder, single_root=single_root, backend=backend
+    )
 
 
 def nearest_reachable(
@@ -132,6 +142,7 @@ def nearest_reachable(
     *,
     decoder: ModuleType = eisner,
     single_root: bool = True,
+    backend: Backend = "auto",
 ) -> Int[Array, "*batch N"]:
     """Change as few of the given heads as it takes for the decoder to have a tree that agrees.
 
@@ -143,7 +154,7 @@ def nearest_reachable(
     """
     heads = jnp.asarray(heads)
     _, heads, lengths = _checked(jnp.zeros(heads.shape + heads.shape[-1:]), heads, lengths)
-    return _nearest_reachable(heads, lengths, decoder, single_root=single_root)
+    return _nearest_reachable(heads, lengths, decoder, single_root=single_root, backend=backend)
 
 
 def _checked(
@@ -153,7 +164,7 @@ def _checked(
     return scores, check_heads("heads", heads, scores), check_lengths(lengths, scores)
 
 
-_jit = functools.partial(jax.jit, static_argnames=("decoder", "single_root"))
+_jit = functools.partial(jax.jit, static_argnames=("decoder", "single_root", "backend"))
 
 
 @_jit

@@ -1,6 +1,7 @@
-"""The losses against enumeration. One batch shape serves all, since each shape compiles anew."""
+"""The losses against enumeration."""
 
 import doctest
+import functools
 import itertools
 import math
 
@@ -11,7 +12,7 @@ import pytest
 from scipy.special import log_softmax, logsumexp
 
 from jaxparse import losses
-from jaxparse.decoders import PrunedScores, Scores, eisner, mst
+from jaxparse.decoders import PrunedScores, Scores, available_backends, eisner, mst
 from tests.decoders import oracle
 from tests.support import ROOT_FOLDER
 
@@ -96,6 +97,18 @@ def test_values_and_gradients_match_enumeration(loss, decoder, single_root):
     best = decoder.decode(peaked, LENGTHS, single_root=single_root).heads
     values = loss(peaked, best, LENGTHS, decoder=decoder, single_root=single_root)
     assert values.min() == 0
+
+
+@pytest.mark.parametrize("backend", available_backends())
+def test_the_backend_is_passed_on(backend):
+    for loss in (
+        functools.partial(losses.crf, random_arcs(), HEADS),
+        functools.partial(losses.margin, random_arcs(), HEADS),
+        functools.partial(losses.labelled_crf, random_arcs(2), HEADS, HEADS),
+        functools.partial(losses.nearest_reachable, HEADS),
+    ):
+        program = jax.jit(functools.partial(loss, backend=backend)).lower(LENGTHS).as_text()
+        assert ("custom_call @jaxparse" in program) == (backend == "native")
 
 
 def test_rounding_below_zero_is_removed_and_the_gradient_kept():
