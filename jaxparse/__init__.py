@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jaxparse._analysis import Analysis
     from jaxparse._compilation import enable_compilation_cache
     from jaxparse._errors import JaxparseError
     from jaxparse._parser import Parser
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from jaxparse._training.entry import TrainingResult, train
 
 __all__ = [
+    "Analysis",
     "JaxparseError",
     "Parser",
     "Recipe",
@@ -23,6 +25,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Analysis": "_analysis",
     "JaxparseError": "_errors",
     "Parser": "_parser",
     "Recipe": "_recipes",
@@ -30,9 +33,12 @@ _HOMES = {
     "enable_compilation_cache": "_compilation",
     "train": "_training.entry",
 }
+_MODULES = ("decoders", "display", "evaluation", "features", "losses", "nn", "treebank")
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

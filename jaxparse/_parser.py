@@ -1,22 +1,32 @@
 """A trained parser."""
 
+import functools
 import numbers
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import conllu
+import jax
 
-from jaxparse._checkpoint.loading import load
-from jaxparse._errors import JaxparseError
-from jaxparse._prediction import Predictor
+from jaxparse._analysis import Analysis, analysis_of
+from jaxparse._checkpoint.folder import Folder
+from jaxparse._checkpoint.loading import Trained, load
+from jaxparse._checkpoint.manifest import MANIFEST
+from jaxparse._errors import CheckpointError, JaxparseError
+from jaxparse._heads import Request
 from jaxparse._recipes import Recipe, Settings
-from jaxparse._systems import Params, Request
+from jaxparse._runtime.devices import refuse_fork
+from jaxparse._runtime.prediction import Prediction, Predictor
+from jaxparse._stages import Ensemble, Stage
+from jaxparse.features._units import UNITS
 from jaxparse.treebank import Sentence
 from jaxparse.treebank._reader import read_strings
 
 Input = Sentence | conllu.TokenList | Sequence[str]
+# What runs each stage, with its weights.
+Stages = Sequence[tuple[Predictor, Any]]
 
 MOST_TREES = 100
 
@@ -24,24 +34,56 @@ MOST_TREES = 100
 class Parser:
     """Turns sentences into labelled trees. Get one from `Parser.load` or from `train`."""
 
-    def __init__(self, _predictor: Predictor, _params: Params, /) -> None:
-        self._predictor = _predictor
-        self._params = _predictor.devices.replicate(_params)
+    def __init__(self, _stages: Stages, /) -> None:
+        self._stages = _placed(_stages)
 
     @classmethod
     def load(cls, directory: str | os.PathLike[str], *, settings: Settings = ()) -> Self:
-        """Restore the parser that training saved in `directory`.
+        """Restore the parser that training or `save` left in `directory`.
 
         `settings`, given as to `Recipe.override`, may change what the weights do not depend on,
         such as `decoder.beam` or `decoder.exact_up_to`.
         """
-        system, params = load(Path(directory), settings)
-        return cls(Predictor(system), params)
+        settings = settings if isinstance(settings, str | Mapping) else list(settings)
+        return cls(_joined(load(Path(directory), settings)))
+
+    @classmethod
+    def ensemble(cls, parsers: Iterable["Parser"]) -> Self:
+        """One parser that decodes the mean of these parsers' scores.
+
+        They may differ in their encoders, orders, vocabularies and labels. The decoder is that of
+        the first among those with the most kinds of parts.
+        """
+        given = list(parsers) if isinstance(parsers, Iterable) else []
+        if not given or not all(isinstance(parser, Parser) for parser in given):
+            raise JaxparseError("ensemble takes a list of parsers, as Parser.load gives them")
+        if len({len(parser._stages) for parser in given}) > 1:
+            raise JaxparseError("the parsers of an ensemble must have the same stages")
+        by_stage = zip(*(parser._members() for parser in given), strict=True)
+        return cls(_joined([[each for members in stage for each in members] for stage in by_stage]))
+
+    def save(self, directory: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a checkpoint for `load`. A model that is already there needs `overwrite`."""
+        refuse_fork()
+        folder = Folder(Path(directory))
+        with folder.locked():
+            if (folder.directory / MANIFEST).exists() and not overwrite:
+                raise CheckpointError(
+                    f"{directory} already holds a model; choose another folder, or replace it with "
+                    "overwrite=True"
+                )
+            folder.save(self._members())
 
     @property
     def recipe(self) -> Recipe:
         """The configuration that the parser was trained with."""
-        return self._predictor.system.recipe
+        return self._stages[-1][0].stage.recipe
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The labels that it can predict, in the order of `Analysis.label_scores`."""
+        heads: list[Any] = [head for each, _ in self._stages for head in each.stage.outputs]
+        return next(head.labels.names for head in reversed(heads) if "labels" in head.fills)
 
     def parse(
         self, sentences: Iterable[Input], *, confidence: bool = False, keep_annotated: bool = False
@@ -55,7 +97,7 @@ class Parser:
             keep_annotated: Keep the heads, labels and tags that are given, and predict the rest.
         """
         request = Request(None, confidence, keep_annotated)
-        return [best for [best] in self._run(sentences, request)]
+        return [best for [best], _ in self._run(sentences, request)]
 
     def parse_top_k(
         self,
@@ -68,7 +110,8 @@ class Parser:
         """Each sentence's k best trees, or all that it has, with rank and score as comments."""
         if not (isinstance(k, numbers.Integral) and 1 <= k <= MOST_TREES):
             raise JaxparseError(f"the number of trees must be from 1 to {MOST_TREES}, not {k!r}")
-        return self._run(sentences, Request(int(k), confidence, keep_annotated))
+        request = Request(int(k), confidence, keep_annotated)
+        return [parses for parses, _ in self._run(sentences, request)]
 
     def parse_text(self, text: str | Iterable[str], *, confidence: bool = False) -> list[Sentence]:
         """Split raw text into sentences and words, and parse it. Needs a character-level model.
@@ -80,13 +123,58 @@ class Parser:
             raise JaxparseError(f"parse_text takes a string or several, not {wrong[0]}")
         return self.parse(read_strings(texts), confidence=confidence)
 
-    def _run(self, sentences: Iterable[Input], request: Request) -> list[list[Sentence]]:
+    def analyze(self, sentences: Iterable[Input]) -> list[Analysis]:
+        """Each sentence's parse, with the scores and states behind it."""
+        results = self._run(sentences, Request(analysis=True))
+        return [analysis_of(best, arrays["tree"]) for [best], arrays in results]
+
+    def _run(
+        self, sentences: Iterable[Input], request: Request
+    ) -> list[tuple[list[Sentence], Prediction]]:
         if isinstance(sentences, str | Sentence | conllu.TokenList):
             raise JaxparseError(
                 "parse takes a list of sentences; for one, pass [sentence], and give raw text to "
                 "parse_text"
             )
-        return self._predictor(self._params, list(map(as_sentence, sentences)), request)
+        texts = [sentence.raw or sentence for sentence in map(as_sentence, sentences)]
+        *earlier, (last, weights) = self._stages
+        for predictor, params in earlier:
+            best_only = Request(keep_annotated=request.keep_annotated)
+            texts = [best for [best], _ in predictor(params, texts, best_only)]
+        return last(weights, texts, request)
+
+    def _members(self) -> Trained:
+        return [predictor.stage.members(params) for predictor, params in self._stages]
+
+    def __getstate__(self) -> dict[str, Any]:
+        refuse_fork()
+        members = jax.device_get(self._members())
+        stored = [[(s.recipe.model_dump(), s.vocabularies, w) for s, w in each] for each in members]
+        return {"_pickled": stored}
+
+    @functools.cached_property
+    def _stages(self) -> Stages:
+        """Restored on first use, since a pool waits for ever on a worker that fails to unpickle."""
+        trained = [
+            [(Stage(Recipe(**recipe), counts), weights) for recipe, counts, weights in members]
+            for members in vars(self)["_pickled"]
+        ]
+        stages = _placed(_joined(trained))
+        vars(self).pop("_pickled", None)
+        return stages
+
+
+def _joined(trained: Trained) -> Stages:
+    def join(stages: Sequence[Stage], weights: Sequence[Any]) -> tuple[Predictor, Any]:
+        if len(stages) == 1:
+            return Predictor(stages[0]), weights[0]
+        return Predictor(Ensemble(stages)), weights
+
+    return [join(*zip(*members, strict=True)) for members in trained]
+
+
+def _placed(stages: Stages) -> Stages:
+    return [(predictor, predictor.devices.replicate(params)) for predictor, params in stages]
 
 
 def as_sentence(sentence: Input) -> Sentence:
@@ -103,6 +191,4 @@ def as_sentence(sentence: Input) -> Sentence:
 
 def as_test_input(recipe: Recipe, gold: Sentence) -> Sentence:
     """What a parser is given when it is scored: a character-level one must find the words too."""
-    if recipe.units == "words":
-        return gold
-    return Sentence._from_text(f"{gold.text} ", gold.location)
+    return UNITS[recipe.units].test_input(gold)

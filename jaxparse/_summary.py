@@ -13,6 +13,7 @@ class Epoch:
         seconds: The time of its steps, with their compilation and without dev scoring.
         dev_uas: In percent, or None if no dev sentences were scored.
         dev_las: Likewise.
+        dev_scores: Those of every head by name, such as `uas`, `las` and `upos`.
     """
 
     epoch: int
@@ -20,6 +21,7 @@ class Epoch:
     seconds: float
     dev_uas: float | None
     dev_las: float | None
+    dev_scores: dict[str, float] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,8 @@ class Summary:
         sentences: The sentences trained on.
         words: Their words.
         too_long: Sentences left out for being longer than `training.max_length`.
-        projectivized: Gold trees that the decoder cannot reach, being non-projective or having
-            several roots. They were trained towards the nearest tree that it can.
+        projectivized: Gold trees that the decoder cannot reach, being non-projective. They were
+            trained towards the nearest tree that it can.
         best_epoch: The number of the epoch whose weights were kept.
         epochs: Every epoch's figures.
         held_out: Training sentences that served as dev sentences instead.

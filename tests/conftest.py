@@ -3,11 +3,17 @@ import io
 from types import SimpleNamespace
 
 import jax
+import jaxtyping
 import pytest
 
-import jaxparse
-from jaxparse import _cli
-from tests.support import sample, tiny
+# Every call in these checks its annotations, with the arrays' shapes. The rest of the package is
+# left out, because it has its own messages for wrong arguments, which the tests expect.
+CHECKED = ("nn", "features", "_heads", "_transitions", "_stages", "_training.step", "_analysis")
+jaxtyping.install_import_hook([f"jaxparse.{name}" for name in CHECKED], "beartype.beartype")
+
+import jaxparse  # noqa: E402
+from jaxparse import _cli  # noqa: E402
+from tests.support import sample, tiny  # noqa: E402
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 # The tolerances assume float32 products, which accelerators do not default to.

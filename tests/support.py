@@ -10,9 +10,9 @@ from conllu import TokenList
 from udtools import udeval
 
 from jaxparse import Parser, Recipe
-from jaxparse._models.interface import ROOT, Tokens
-from jaxparse._prediction import Predictor
-from jaxparse._systems import new_system
+from jaxparse._runtime.prediction import Predictor
+from jaxparse._stages import new_stage
+from jaxparse.nn._tokens import ROOT, Tokens
 from jaxparse.treebank import Sentence, read
 
 ROOT_FOLDER = Path(__file__).parents[1]
@@ -59,20 +59,28 @@ def tiny(name, *settings):
     return recipe.override(small, settings)
 
 
-def random_params(system, scale=0.3, seed=0):
+def random_params(stage, scale=0.3, seed=0):
     rng = np.random.default_rng(seed)
-    shapes = jax.eval_shape(system.init, jax.random.key(0))
+    shapes = jax.eval_shape(stage.init, jax.random.key(0))
     return jax.tree.map(lambda x: rng.normal(0, scale, x.shape).astype(x.dtype), shapes)
 
 
-def untrained(recipe, sentences, scale=0.3):
+def untrained(recipe, sentences, scale=0.3, seed=0):
     """A parser with random weights, which costs no training step's compilation."""
-    system, _ = new_system(recipe, sentences)
-    return Parser(Predictor(system), random_params(system, scale))
+    stage, _ = new_stage(recipe, sentences)
+    return Parser([(Predictor(stage), random_params(stage, scale, seed))])
+
+
+def predictor_of(parser):
+    return parser._stages[-1][0]
+
+
+def params_of(parser):
+    return parser._stages[-1][1]
 
 
 def weights(parser):
-    return jax.tree.leaves(parser._params)
+    return jax.tree.leaves(params_of(parser))
 
 
 def official_scores(gold, system):

@@ -29,12 +29,22 @@ def imports(folder):
         ("decoders", set()),
         ("display", set()),
         ("treebank", {"_errors", "display"}),
-        ("_models", {"_recipes"}),
+        ("_recipes", {"_errors", "_registry"}),
+        ("nn", {"_registry", "decoders"}),
+        ("_pretrained", {"_errors", "nn"}),
+        ("features", {"_errors", "_pretrained", "_recipes", "nn", "treebank"}),
+        ("_transitions", {"features", "nn"}),
         (
-            "_systems",
-            {"_batching", "_errors", "_models", "_pretrained", "_recipes", "decoders", "treebank"},
+            "_heads",
+            {"_errors", "_recipes", "_transitions", "decoders", "evaluation", "features"}
+            | {"losses", "nn", "treebank"},
         ),
-        ("_pretrained", {"_errors", "_models"}),
+        ("_stages", {"_errors", "_heads", "_recipes", "features", "nn", "treebank"}),
+        ("_runtime", {"_errors", "_heads", "_stages", "features", "treebank"}),
+        (
+            "_checkpoint",
+            {"_errors", "_recipes", "_runtime", "_stages", "_summary", "features", "nn"},
+        ),
         ("evaluation", {"treebank"}),
     ],
 )

@@ -1,17 +1,11 @@
 import itertools
-import threading
-import time
 import unicodedata
-from types import SimpleNamespace
 
 import conllu
-import jax
 import pytest
 
 import jaxparse
 from jaxparse import JaxparseError
-from jaxparse._prediction import BEST_TREE, MOST_THREADS, Predictor
-from jaxparse._systems import new_system
 from jaxparse.evaluation import score
 from jaxparse.treebank import MAX_WORDS, Sentence, TreebankError, check_tree
 from tests.support import official_scores, sample, tagged, tiny, untrained
@@ -42,7 +36,7 @@ def test_a_sentence_gets_the_same_tree_alone_and_beside_longer_ones(trained):
 
 def test_a_larger_bucket_gives_the_same_trees(trained, monkeypatch):
     expected = trees(trained.parser.parse(sample("test")))
-    monkeypatch.setattr("jaxparse._prediction.WIDTHS", (32,))
+    monkeypatch.setattr("jaxparse._runtime.prediction.WIDTHS", (32,))
     assert trees(trained.parser.parse(sample("test"))) == expected
 
 
@@ -92,69 +86,6 @@ def test_unusable_input_is_refused(trained, given, error, message):
 
 def test_no_sentences_give_none(trained):
     assert trained.parser.parse([]) == []
-
-
-def test_pruning_follows_a_sentences_own_length():
-    system, _ = new_system(tiny("sparse-so", "decoder.exact_up_to=10"), sample("train"))
-    sentences = sample("train")
-    buckets = Predictor(system).buckets(system.inputs(sentences, BEST_TREE), BEST_TREE)
-    pruned = {
-        len(sentences[index]): system.search.is_pruned(bucket.width)
-        for bucket in buckets
-        for index in bucket.members
-    }
-    assert pruned == {len(s): len(s) > 10 for s in sentences}
-
-
-def test_many_batches_come_back_in_order_and_compile_nothing_more(trained, caplog):
-    sentences = sample("test")
-    expected = trees(trained.parser.parse(sentences))
-    with caplog.at_level("DEBUG", logger="jax._src.compiler"):
-        assert trees(trained.parser.parse(sentences * 60)) == expected * 60
-        assert not caplog.records
-        jax.jit(lambda x: x + 1)(0)
-        assert caplog.records
-
-
-def watched(parser, run):
-    """The parser, with `run` in place of its compiled programs."""
-    predictor = Predictor(parser._predictor.system)
-    lowered = SimpleNamespace(compile=lambda: run)
-    predictor.step = lambda request: SimpleNamespace(lower=lambda *_: lowered)
-    return jaxparse.Parser(predictor, parser._params)
-
-
-def test_an_error_neither_waits_for_a_running_batch_nor_starts_the_rest(trained):
-    release, calls, finished = threading.Event(), itertools.count(), []
-
-    def run(params, batch):
-        if 1 in batch.tokens.lengths:
-            raise MemoryError
-        next(calls)
-        finished.append(release.wait(timeout=20))
-
-    sentences = [tagged(["a"]), *[tagged(["a", "b"])] * 2000]
-    with pytest.raises(MemoryError):
-        watched(trained.parser, run).parse(sentences)
-    assert not finished
-    release.set()
-    assert next(calls) <= MOST_THREADS
-
-
-def test_batches_over_the_budget_run_one_at_a_time(trained, monkeypatch):
-    monkeypatch.setattr("jaxparse._prediction.CELLS", 1)
-    monkeypatch.setattr("jaxparse._prediction._cores", lambda: 4)
-    monkeypatch.setattr(trained.parser._predictor.system, "annotate", lambda s, *_: [s])
-    running, were_alone = threading.Lock(), []
-
-    def run(params, batch):
-        were_alone.append(alone := running.acquire(blocking=False))
-        time.sleep(0.01)
-        if alone:
-            running.release()
-
-    watched(trained.parser, run).parse(sample("test")[:6])
-    assert were_alone == [True] * 6
 
 
 @pytest.mark.slow

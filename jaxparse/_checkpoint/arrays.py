@@ -1,15 +1,7 @@
 """Pytrees of arrays, in folders that Orbax writes."""
 
-import contextlib
-import gc
 import hashlib
 import logging
-import secrets
-import sys
-import time
-import traceback
-import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,69 +12,31 @@ from etils import epath
 
 from jaxparse._checkpoint.disk import flush
 from jaxparse._checkpoint.manifest import MANIFEST, Arrays
-from jaxparse._devices import from_first_host
 from jaxparse._errors import CheckpointError
+from jaxparse._runtime.devices import Devices
 
-# When one array's write fails, the others are still under way, and there is no way to join them.
-LATE_WRITES_SECONDS = 2
-
-
-def write_arrays(directory: Path, kind: str, tree: Any) -> str:
-    """Into a new folder, whose name is returned. Every host calls this, and writes its share."""
-    name = from_first_host(f"{kind}-{secrets.token_hex(8)}")
-    with _muted("absl"), _failing_quietly(), ocp.PyTreeCheckpointer() as checkpointer:
-        checkpointer.save((directory / name).resolve(), tree)
-    return name
+# Orbax writes it when it has finished. It is empty here, so some ways of copying lose it.
+MARKER = "commit_success.txt"
 
 
-@contextlib.contextmanager
-def _failing_quietly() -> Iterator[None]:
-    """Orbax raises a failed write's error, and then prints pages of tracebacks about it too."""
-    hook = sys.unraisablehook
-
-    def unless_a_late_write(unraisable: Any) -> None:
-        if str(unraisable.exc_value) != "Event loop is closed":
-            hook(unraisable)
-
-    sys.unraisablehook = unless_a_late_write
+def write_arrays(folder: Path, tree: Any) -> None:
+    """Every host calls this, and writes its share."""
+    # Without a limit on the bytes in flight, all arrays go in one transaction. Separate writes
+    # would outlive one that fails, and each print a traceback.
+    handler = ocp.PyTreeCheckpointHandler(handler_impl=ocp.BasePyTreeCheckpointHandler())
+    logger = logging.getLogger("absl")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)  # Orbax logs the errors that it raises.
     try:
-        yield
-    except (OSError, ValueError) as error:
-        _discard_late_writes(error)
-        raise
+        with ocp.Checkpointer(handler) as checkpointer:
+            checkpointer.save(folder.resolve(), Devices(jax.devices()).replicate(tree))
     finally:
-        sys.unraisablehook = hook
-
-
-def _discard_late_writes(error: Exception) -> None:
-    """Abandoned tasks complain when they are collected, so collect them now, and in silence."""
-    # This filter stays, for any write that outlasts the wait.
-    logging.getLogger("asyncio").addFilter(_is_not_about_a_late_write)
-    with _muted("asyncio"), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "coroutine .* was never awaited", RuntimeWarning)
-        time.sleep(LATE_WRITES_SECONDS)
-        traceback.clear_frames(error.__traceback__)  # Their locals keep the tasks alive.
-        gc.collect()
-
-
-@contextlib.contextmanager
-def _muted(logger_name: str) -> Iterator[None]:
-    logger, drop = logging.getLogger(logger_name), lambda _: False
-    logger.addFilter(drop)
-    try:
-        yield
-    finally:
-        logger.removeFilter(drop)
-
-
-def _is_not_about_a_late_write(record: logging.LogRecord) -> bool:
-    return not (record.exc_info and ".orbax-checkpoint-tmp" in str(record.exc_info[1]))
+        logger.setLevel(level)
 
 
 def seal(folder: Path) -> Arrays:
     """Finish a folder that `write_arrays` made, on one host."""
-    # Orbax only looks for this file, and writes the absolute path in it, which is private.
-    (folder / "commit_success.txt").write_bytes(b"")
+    (folder / MARKER).write_bytes(b"")  # It held the absolute path, which is private.
     for path in [*folder.rglob("*"), folder]:
         flush(path)
     return Arrays(folder=folder.name, checksums=_checksums(folder))
@@ -93,7 +47,7 @@ def read_arrays(directory: Path, arrays: Arrays, shapes: Any) -> Any:
     folder = directory / arrays.folder
     found = _checksums(folder)
     for name, checksum in arrays.checksums.items():
-        if found.get(name) != checksum:
+        if found.get(name) != checksum and name != MARKER:
             state = "truncated or damaged" if name in found else "missing"
             raise CheckpointError(f"{folder / name}: this file of the weights is {state}")
 

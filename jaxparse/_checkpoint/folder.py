@@ -1,11 +1,12 @@
-"""The folder of a training run: who may write to it, what it holds, and saving into it."""
+"""The folder of a checkpoint: who may write to it, what it holds, and saving into it."""
 
 import contextlib
 import functools
 import os
 import re
+import secrets
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,24 +15,26 @@ import jax
 
 from jaxparse._checkpoint.arrays import read_arrays, seal, write_arrays
 from jaxparse._checkpoint.disk import cause
+from jaxparse._checkpoint.loading import read_manifest
 from jaxparse._checkpoint.manifest import (
     ARRAY_FOLDER,
     MANIFEST,
     PARTIAL,
     Arrays,
     Manifest,
+    Model,
     Run,
-    read_manifest,
+    StoredVocabulary,
 )
-from jaxparse._devices import from_first_host, is_first_host, largest_of_hosts
 from jaxparse._errors import CheckpointError
-from jaxparse._recipes import differences
-from jaxparse._systems import Params, System
+from jaxparse._recipes import Recipe, differences
+from jaxparse._runtime.devices import from_first_host, is_first_host, largest_of_hosts
+from jaxparse._stages import Params, Stage
 
 LOCK = ".lock"
 
 
-class RunFolder:
+class Folder:
     """Every host makes the same calls, and the first one writes all but the arrays."""
 
     def __init__(self, directory: Path) -> None:
@@ -63,12 +66,12 @@ class RunFolder:
         finally:
             lock.release()
 
-    def earlier_run(self, system: System, data: str) -> Manifest | None:
+    def earlier_run(self, recipe: Recipe, data: str) -> Manifest | None:
         """What the same training has left here. Any other model is refused."""
         if not (self.directory / MANIFEST).exists():
             return None
         manifest = read_manifest(self.directory)
-        changed = differences(manifest.recipe, system.recipe)
+        changed = differences(manifest.recipe, recipe)
         if "pretrained.fingerprint" not in changed:  # The same encoder may have moved.
             changed = [
                 key for key in changed if key not in ("pretrained.name", "pretrained.revision")
@@ -78,7 +81,7 @@ class RunFolder:
         elif manifest.run is None or manifest.run.data != data:
             difference = "other data"
         else:
-            self._weights = manifest.arrays
+            self._weights = manifest.stages[-1][0].weights
             return manifest
         raise CheckpointError(
             f"{self.directory} already holds a model, trained with {difference}; choose another "
@@ -89,51 +92,59 @@ class RunFolder:
         leaves, structure = jax.tree.flatten(shapes)
         return jax.tree.unflatten(structure, read_arrays(self.directory, arrays, leaves))
 
-    def save(self, system: System, run: Run, weights: Params | None, state: Any) -> None:
-        """Without `weights` those saved last stay, and without `state` the run is finished."""
-        written: dict[str, str] = {}
+    def save(
+        self,
+        stages: Sequence[Sequence[tuple[Stage, Params | None]]],
+        run: Run | None = None,
+        state: Any = None,
+    ) -> None:
+        """Weights of None stand for those saved last, and without `state` a run is finished."""
+        recipe = _as_stored(stages[-1][0][0].recipe)
+
+        def describe(stage: Stage, weights: Path | None) -> Model:
+            arrays = seal(weights) if weights else self._weights
+            assert arrays is not None
+            own, vocabularies = _as_stored(stage.recipe), stage.vocabularies.items()
+            return Model(
+                recipe=None if own == recipe else own,
+                weights=arrays,
+                vocabularies={name: StoredVocabulary.of(dict(v)) for name, v in vocabularies},
+            )
 
         def commit() -> None:
-            sealed = {kind: seal(self.directory / name) for kind, name in written.items()}
-            best = sealed.get("weights", self._weights)
-            assert best is not None
-            Manifest(
-                recipe=system.recipe,
-                weights=best.folder,
-                checksums=best.checksums,
-                run=run.model_copy(update={"state": sealed.get("state")}),
-                vocabularies={name: dict(counts) for name, counts in system.vocabularies.items()},
-            ).write(self.directory)
-            self._weights = best
+            models = [[describe(*member) for member in members] for members in written]
+            progress = run and run.model_copy(update={"state": state_folder and seal(state_folder)})
+            Manifest(recipe=recipe, run=progress, stages=models).write(self.directory)
+            self._weights = models[-1][0].weights
 
         try:
-            for kind, tree in [("weights", weights), ("state", jax.tree.leaves(state))]:
-                if tree:
-                    written[kind] = write_arrays(self.directory, kind, tree)
+            written = [[(s, self._write("weights", w)) for s, w in members] for members in stages]
+            state_folder = self._write("state", jax.tree.leaves(state))
             self._on_first_host(commit, "cannot write the checkpoint")
-        except CheckpointError:
-            raise
-        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
-            raise CheckpointError(
-                f"{self.directory}: cannot write the checkpoint: {cause(error)}"
-            ) from error
         finally:
             self.prune()
+
+    def _write(self, kind: str, tree: Any) -> Path | None:
+        if not tree:
+            return None
+        folder = self.directory / from_first_host(f"{kind}-{secrets.token_hex(8)}")
+        try:
+            write_arrays(folder, tree)
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+            raise CheckpointError(
+                f"{folder}: cannot write the checkpoint: {cause(error)}"
+            ) from error
+        return folder
 
     def prune(self) -> None:
         """Remove the arrays that the manifest does not name, those of killed writes included."""
         if not is_first_host():
             return
-        kept = set()
-        if (self.directory / MANIFEST).exists():
-            try:
-                manifest = read_manifest(self.directory)
-            except CheckpointError:
-                return
-            kept = {
-                manifest.weights,
-                manifest.run and manifest.run.state and manifest.run.state.folder,
-            }
+        try:
+            exists = (self.directory / MANIFEST).exists()
+            kept = read_manifest(self.directory).folders if exists else set()
+        except CheckpointError:
+            return
         for path in self.directory.iterdir():
             if re.fullmatch(rf"{ARRAY_FOLDER}(\.orbax.*)?", path.name) and path.name not in kept:
                 shutil.rmtree(path, ignore_errors=True)
@@ -149,6 +160,11 @@ class RunFolder:
         except CheckpointError as error:
             message = str(error)
         except OSError as error:
-            message = f"{self.directory}: {failure}: {cause(error)}"
+            message = f"{error.filename or self.directory}: {failure}: {cause(error)}"
         if message := from_first_host(message):
             raise CheckpointError(message)
+
+
+def _as_stored(recipe: Recipe) -> Recipe:
+    """The backend is a choice for one machine, which the next may not have."""
+    return recipe.override({"decoder.backend": "auto"})

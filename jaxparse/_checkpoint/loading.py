@@ -1,32 +1,85 @@
-"""A checkpoint to a system and its weights."""
+"""A checkpoint of any format to stages and their weights."""
 
+import json
 from pathlib import Path
 
 import jax
+import pydantic
 
+from jaxparse._checkpoint import format_1
 from jaxparse._checkpoint.arrays import read_arrays
-from jaxparse._checkpoint.manifest import MANIFEST, Manifest, read_manifest
-from jaxparse._errors import CheckpointError
+from jaxparse._checkpoint.manifest import FORMAT_VERSION, MANIFEST, Manifest, Model, Versions
+from jaxparse._errors import CheckpointError, JaxparseError
 from jaxparse._recipes import Settings, override_search
-from jaxparse._systems import Params, System, restore_system
+from jaxparse._runtime.devices import refuse_fork
+from jaxparse._stages import Params, Stage
+from jaxparse.nn import _hashing
+
+# Each takes a manifest of its format to one of the next.
+ADAPTERS = {1: format_1.upgrade}
+
+# The members of each stage, with their weights.
+Trained = list[list[tuple[Stage, Params]]]
 
 
-def load(directory: Path, settings: Settings = ()) -> tuple[System, Params]:
+def load(directory: Path, settings: Settings = ()) -> Trained:
+    refuse_fork()
     manifest = read_manifest(directory)
-    try:
-        system = restore_system(override_search(manifest.recipe, settings), manifest.vocabularies)
-    except KeyError as error:
-        raise CheckpointError(f"{directory / MANIFEST} lacks a vocabulary: {error}") from None
+
+    def restore(model: Model) -> tuple[Stage, Params]:
+        recipe = override_search(model.recipe or manifest.recipe, settings)
+        try:
+            stage = Stage(recipe, model.counts)
+        except KeyError as error:
+            raise CheckpointError(f"{directory / MANIFEST} lacks a vocabulary: {error}") from None
+        return stage, read_weights(directory, model, stage)
+
     while True:
         try:
-            return system, read_weights(directory, manifest, system)
+            return [list(map(restore, stage)) for stage in manifest.stages]
         except (ValueError, OSError):
             # Training may have replaced the weights by better ones in the meantime.
             older, manifest = manifest, read_manifest(directory)
-            if manifest.weights == older.weights or manifest.vocabularies != older.vocabularies:
+            if manifest.folders == older.folders:
                 raise
 
 
-def read_weights(directory: Path, manifest: Manifest, system: System) -> Params:
-    shapes = jax.eval_shape(lambda: system.init(jax.random.key(0)))
-    return read_arrays(directory, manifest.arrays, shapes)
+def read_weights(directory: Path, model: Model, stage: Stage) -> Params:
+    shapes = jax.eval_shape(lambda: stage.init(jax.random.key(0)))
+    return read_arrays(directory, model.weights, shapes)
+
+
+def read_manifest(directory: Path) -> Manifest:
+    path = directory / MANIFEST
+    try:
+        fields = json.loads(path.read_bytes())
+        versions = Versions.model_validate(fields)
+        if versions.format_version > FORMAT_VERSION:
+            raise CheckpointError(
+                f"{path} has format version {versions.format_version}, and this jaxparse reads up "
+                f"to {FORMAT_VERSION}; upgrade jaxparse"
+            )
+        if versions.feature_hash_version != _hashing.VERSION:
+            raise CheckpointError(
+                f"{path} has feature hash version {versions.feature_hash_version}, and this "
+                f"jaxparse has {_hashing.VERSION}; upgrade jaxparse"
+            )
+        for version in range(versions.format_version, FORMAT_VERSION):
+            fields = ADAPTERS[version](fields)
+        return Manifest.model_validate(fields)
+    except CheckpointError:
+        raise
+    except (FileNotFoundError, NotADirectoryError):
+        cause = f"there is no {MANIFEST} in it" if directory.is_dir() else "no such folder"
+        raise CheckpointError(f"{directory} is not a checkpoint: {cause}") from None
+    except OSError as error:
+        raise CheckpointError(f"{path} cannot be read: {error}") from None
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        if isinstance(unregistered := first.get("ctx", {}).get("error"), JaxparseError):
+            raise CheckpointError(f"{directory}: {unregistered}") from None
+        cause = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
+        raise CheckpointError(f"{path} is damaged, or from a newer jaxparse: {cause}") from None
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise CheckpointError(f"{path} is damaged: {cause}") from None

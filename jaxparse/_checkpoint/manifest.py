@@ -1,32 +1,63 @@
 """`model.json`. Every later release must read it, so a new field needs a default."""
 
+import hashlib
+import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
 import pydantic
 
 from jaxparse._checkpoint.disk import flush
-from jaxparse._errors import CheckpointError
-from jaxparse._models import hashing
 from jaxparse._recipes import Recipe
 from jaxparse._summary import Summary
+from jaxparse.features._vocabulary import Vocabularies
+from jaxparse.nn import _hashing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "model.json"
 PARTIAL = "model.json.partial"
 ARRAY_FOLDER = r"(weights|state)-[0-9a-f]{16}"
 
-FolderName = Annotated[str, pydantic.Field(pattern=f"^{ARRAY_FOLDER}$")]
-
 
 class Arrays(pydantic.BaseModel):
-    folder: FolderName
+    folder: Annotated[str, pydantic.Field(pattern=f"^{ARRAY_FOLDER}$")]
     # The SHA-256 of each file in it. Orbax fails obscurely on damaged ones.
     checksums: dict[str, str]
 
 
+class StoredVocabulary(pydantic.BaseModel):
+    """In lists, since a symbol's place is its id, and tools reorder the keys of objects."""
+
+    symbols: list[str]
+    counts: list[int]
+    checksum: str
+
+    @classmethod
+    def of(cls, counts: dict[str, int]) -> Self:
+        columns = list(counts), list(counts.values())
+        return cls(symbols=columns[0], counts=columns[1], checksum=_checksum(*columns))
+
+    @pydantic.model_validator(mode="after")
+    def _is_intact(self) -> Self:
+        if self.checksum != _checksum(self.symbols, self.counts):
+            raise ValueError("this vocabulary has been changed or reordered")
+        return self
+
+
+class Model(pydantic.BaseModel):
+    # None stands for the manifest's.
+    recipe: Recipe | None = None
+    weights: Arrays
+    vocabularies: dict[str, StoredVocabulary]
+
+    @property
+    def counts(self) -> Vocabularies:
+        stored = self.vocabularies.items()
+        return {name: dict(zip(v.symbols, v.counts, strict=True)) for name, v in stored}
+
+
 class Run(pydantic.BaseModel):
-    """How far training has come."""
+    """How far the training of the last stage has come."""
 
     # A hash of everything that it reads.
     data: str
@@ -41,20 +72,24 @@ class Run(pydantic.BaseModel):
 class Versions(pydantic.BaseModel):
     """Read first, because a newer manifest may differ in everything else."""
 
-    format_version: int = FORMAT_VERSION
-    feature_hash_version: int = hashing.VERSION
+    format_version: pydantic.PositiveInt = 1
+    feature_hash_version: int = _hashing.VERSION
 
 
 class Manifest(Versions):
+    format_version: int = FORMAT_VERSION
     recipe: Recipe
-    weights: FolderName
-    checksums: dict[str, str]
     run: Run | None = None
-    vocabularies: dict[str, dict[str, int]]
+    # In the order in which they run. A stage of several models is an ensemble.
+    stages: Annotated[
+        list[Annotated[list[Model], pydantic.Field(min_length=1)]], pydantic.Field(min_length=1)
+    ]
 
     @property
-    def arrays(self) -> Arrays:
-        return Arrays(folder=self.weights, checksums=self.checksums)
+    def folders(self) -> set[str]:
+        state = [self.run.state] if self.run and self.run.state else []
+        weights = [model.weights for stage in self.stages for model in stage]
+        return {arrays.folder for arrays in weights + state}
 
     def write(self, directory: Path) -> None:
         (directory / PARTIAL).write_text(self.model_dump_json(indent=1), encoding="utf-8")
@@ -64,28 +99,5 @@ class Manifest(Versions):
         flush(directory)
 
 
-def read_manifest(directory: Path) -> Manifest:
-    path = directory / MANIFEST
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        versions = Versions.model_validate_json(text)
-        if versions.format_version > FORMAT_VERSION:
-            raise CheckpointError(
-                f"{path} has format version {versions.format_version}, and this jaxparse reads up "
-                f"to {FORMAT_VERSION}; upgrade jaxparse"
-            )
-        if versions.feature_hash_version != hashing.VERSION:
-            raise CheckpointError(
-                f"{path} has feature hash version {versions.feature_hash_version}, and this "
-                f"jaxparse has {hashing.VERSION}; upgrade jaxparse"
-            )
-        return Manifest.model_validate_json(text)
-    except (FileNotFoundError, NotADirectoryError):
-        cause = f"there is no {MANIFEST} in it" if directory.is_dir() else "no such folder"
-        raise CheckpointError(f"{directory} is not a checkpoint: {cause}") from None
-    except (OSError, UnicodeError) as error:
-        raise CheckpointError(f"{path} cannot be read: {error}") from None
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        cause = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
-        raise CheckpointError(f"{path} is damaged, or from a newer jaxparse: {cause}") from None
+def _checksum(symbols: list[str], counts: list[int]) -> str:
+    return hashlib.sha256(json.dumps([symbols, counts]).encode()).hexdigest()

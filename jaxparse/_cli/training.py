@@ -12,23 +12,25 @@ import tyro
 import jaxparse
 from jaxparse import treebank
 from jaxparse._cli.arguments import (
+    Code,
     Count,
     Encoding,
-    File,
     NoPunct,
-    OptionalFile,
+    PunctTags,
     Settings,
     one_standard_input,
 )
 from jaxparse._cli.hosts import join_hosts
 from jaxparse._errors import JaxparseError, RecipeError
 
+Files = Annotated[tuple[str, ...], tyro.conf.arg(metavar="FILE_OR_DIR ...")]
+
 
 def train(
     *,
-    train: File,
+    train: Files,
     out: Annotated[Path, tyro.conf.arg(metavar="DIR")],
-    dev: OptionalFile = None,
+    dev: Files = (),
     recipe: Annotated[str | None, tyro.conf.arg(metavar="NAME")] = None,
     epochs: Count = None,
     seed: Count = None,
@@ -37,9 +39,11 @@ def train(
     init: Annotated[Path | None, tyro.conf.arg(metavar="DIR")] = None,
     config: Annotated[Path | None, tyro.conf.arg(metavar="FILE")] = None,
     set: Settings = [],  # noqa: B006
+    code: Code = None,
     encoding: Encoding = None,
     skip_invalid: bool = False,
     no_punct: NoPunct = False,
+    punct_tags: PunctTags = (),
     force: bool = False,
     coordinator: Annotated[str | None, tyro.conf.arg(metavar="HOST:PORT")] = None,
     process: Annotated[str | None, tyro.conf.arg(metavar="I/N")] = None,
@@ -47,7 +51,8 @@ def train(
     """Train a parser and save it. The same command again resumes.
 
     Args:
-        train: Trees in CoNLL-U or CoNLL-X, which may be partial.
+        train: Trees in CoNLL-U or CoNLL-X, which may be partial. Of a folder, the files named dev
+            or test are left out.
         out: The folder for the checkpoint.
         dev: Trees that choose the best epoch. Without them, default holds some out.
         recipe: default (if none is named), small-data, chinese, char-pointer, char-eisner, or
@@ -64,34 +69,43 @@ def train(
         coordinator: To train on several hosts, the address of the first, or auto on a cluster.
         process: With an address, this host's number from 0, and how many there are.
     """
+    if not train:
+        raise JaxparseError("--train needs a file or a folder")
+    train_files = treebank.find_files(train, split="train")
+    dev_files = treebank.find_files(dev, split="dev")
+    one_standard_input(*train_files, *dev_files)
+    from_file = _read_settings(config) if config else {}
+
     from jaxparse._training.entry import named_recipe  # which imports JAX
 
-    one_standard_input(train, dev)
     is_first_host = join_hosts(coordinator, process)
+    if code:
+        jaxparse.nn.import_code(code)
     flags = {
         "training.epochs": epochs,
         "training.seed": seed,
         "inputs": inputs,
         "pretrained.name": pretrained,
-        "training.punctuation": False if no_punct else None,
+        "training.punctuation": False if no_punct or punct_tags else None,
+        "training.punctuation_tags": punct_tags or None,
     }
     resolved = named_recipe(recipe, init).override(
-        _read_settings(config) if config else {},
+        from_file,
         itertools.chain.from_iterable(set),
         {key: value for key, value in flags.items() if value is not None},
     )
     skipped: list[Exception] = []
     on_invalid = skipped.append if skip_invalid else None
     sentences = list(
-        treebank.read(train, encoding=encoding, trees="partial", on_invalid=on_invalid)
+        treebank.read_files(train_files, encoding=encoding, trees="partial", on_invalid=on_invalid)
     )
     if skipped and is_first_host:
         print(*skipped, f"invalid sentences skipped: {len(skipped):,}", sep="\n", file=sys.stderr)
     if not sentences:
-        raise JaxparseError(f"{train}: found no sentences to train on")
-    held_out = list(treebank.read(dev, encoding=encoding, trees=True)) if dev else []
+        raise JaxparseError(f"{', '.join(train)}: found no sentences to train on")
+    held_out = list(treebank.read_files(dev_files, encoding=encoding, trees="unlabelled"))
     if dev and not held_out:
-        raise JaxparseError(f"{dev}: found no sentences to choose the best epoch by")
+        raise JaxparseError(f"{', '.join(dev)}: found no sentences to choose the best epoch by")
 
     jaxparse.enable_compilation_cache()
     result = jaxparse.train(resolved, sentences, held_out, out=out, init=init, overwrite=force)

@@ -6,8 +6,8 @@ import pydantic
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from jaxparse._errors import JaxparseError
-from jaxparse._models.transformer import TransformerConfig
 from jaxparse._pretrained.sources import Source, read_json
+from jaxparse.nn._transformer import TransformerConfig
 
 FAMILIES = ("bert", "roberta", "xlm-roberta")
 

@@ -16,13 +16,13 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from jaxparse._errors import JaxparseError
-from jaxparse._models.transformer import Subwords
 from jaxparse._pretrained.config import read_settings, transformer_config
 from jaxparse._pretrained.features import Extractor
 from jaxparse._pretrained.sources import Folder, Hub, Source, UnreachableError, is_folder
 from jaxparse._pretrained.subwords import split_sentence
 from jaxparse._pretrained.tokenizer import load_tokenizer
 from jaxparse._pretrained.weights import Weights
+from jaxparse.nn._transformer import Subwords
 
 LIBRARIES = ("huggingface_hub", "safetensors", "tokenizers")
 

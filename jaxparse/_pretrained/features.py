@@ -11,9 +11,9 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from tqdm import tqdm
 
-from jaxparse._models.transformer import PieceEncoder, Subwords, TransformerConfig
 from jaxparse._pretrained.storage import store
 from jaxparse._pretrained.weights import Weights
+from jaxparse.nn._transformer import PieceEncoder, Subwords, TransformerConfig
 
 # Enough for efficient products, yet little to waste on a single sentence.
 SLOTS_PER_BATCH = 512

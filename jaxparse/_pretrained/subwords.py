@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Bool, Int
 
-from jaxparse._models.transformer import Subwords
 from jaxparse._pretrained.tokenizer import Tokenizer
+from jaxparse.nn._transformer import Subwords
 
 Ranges = Int[np.ndarray, "n 2"]
 

@@ -1,4 +1,4 @@
-"""Safetensors files to the parameters of `_models.transformer`, one tensor in memory at a time."""
+"""Safetensors files to the parameters of `nn._transformer`, one tensor in memory at a time."""
 
 import json
 import math

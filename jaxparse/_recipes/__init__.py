@@ -1,24 +1,14 @@
-"""Recipes: frozen, validated combinations of an encoder, a decoder, a loss and a schedule."""
+"""Recipes: frozen, validated combinations of components, each with its own settings. No JAX."""
 
-from jaxparse._recipes.recipe import Recipe, continue_from, differences, override_search
-from jaxparse._recipes.sections import (
-    DecoderConfig,
-    LstmConfig,
-    PointerConfig,
-    PretrainedConfig,
-    SparseConfig,
-    TrainingConfig,
-)
-from jaxparse._recipes.settings import Settings
+from jaxparse._recipes.changes import continue_from, differences, override_search
+from jaxparse._recipes.recipe import Recipe, Settings
+from jaxparse._recipes.sections import DecoderConfig, PointerConfig, TrainingConfig
 
 __all__ = [
     "DecoderConfig",
-    "LstmConfig",
     "PointerConfig",
-    "PretrainedConfig",
     "Recipe",
     "Settings",
-    "SparseConfig",
     "TrainingConfig",
     "continue_from",
     "differences",

@@ -1,41 +1,25 @@
-"""A whole recipe, and which of its settings go together."""
+"""A whole recipe, and changing it by dotted keys."""
 
-from collections.abc import Iterator
-from typing import Annotated, Literal, Self
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import Field
+from pydantic import BeforeValidator, Field, SerializeAsAny
 
 from jaxparse._errors import RecipeError
+from jaxparse._recipes import old_keys, sections
 from jaxparse._recipes.catalogue import RECIPES
-from jaxparse._recipes.sections import (
-    DecoderConfig,
-    LstmConfig,
-    PointerConfig,
-    PretrainedConfig,
-    Section,
-    SparseConfig,
-    TrainingConfig,
-)
-from jaxparse._recipes.settings import Settings, apply, explain, flatten
+from jaxparse._recipes.encoders import EncoderConfig, LstmConfig, config_class, encoder_config
+from jaxparse._recipes.sections import DECODERS, DecoderConfig, PointerConfig, Section
 
-# What may differ when a trained model is run, and besides that when it is trained further.
-_RUN_SETTINGS = (
-    "decoder.exact_up_to",
-    "decoder.candidates",
-    "decoder.beam",
-    "encoder.sparse_weight",
-    "encoder.dtype",
-    "pretrained.name",
-)
-_TRAINING_SETTINGS = ("name", "training.", "pretrained.learning_rate", "pretrained.warmup_steps")
-_INHERITED = (
-    "encoder.vectors",
-    "encoder.vector_size",
-    "pretrained.name",
-    "pretrained.revision",
-    "pretrained.fingerprint",
-)
+Settings = Mapping[str, Any] | Iterable[str]
+
+_SHORT_KEYS = {
+    "encoder": "encoder.kind",
+    "decoder": "decoder.kind",
+    "scorer": "scorer.kind",
+    "pretrained": "pretrained.name",
+}
 
 
 class Recipe(Section):
@@ -50,11 +34,17 @@ class Recipe(Section):
     units: Literal["words", "characters"] = "words"
     inputs: Literal["words", "tags"] = "tags"
     tags: Literal["upos", "xpos"] = "upos"
-    encoder: Annotated[LstmConfig | SparseConfig, Field(discriminator="kind")] = LstmConfig()
-    pretrained: PretrainedConfig = PretrainedConfig()
+    embeddings: sections.EmbeddingsConfig = sections.EmbeddingsConfig()
+    encoder: Annotated[SerializeAsAny[EncoderConfig], BeforeValidator(encoder_config)] = (
+        LstmConfig()
+    )
+    pretrained: sections.PretrainedConfig = sections.PretrainedConfig()
+    scorer: sections.ScorerConfig = sections.ScorerConfig()
+    sparse: sections.AddedSparseConfig = sections.AddedSparseConfig()
+    tagger: sections.TaggerConfig = sections.TaggerConfig()
     decoder: Annotated[DecoderConfig | PointerConfig, Field(discriminator="kind")] = DecoderConfig()
     loss: Literal["margin", "crf", "heads"] = "margin"
-    training: TrainingConfig = TrainingConfig()
+    training: sections.TrainingConfig = sections.TrainingConfig()
 
     @classmethod
     def named(cls, name: str) -> Self:
@@ -63,6 +53,11 @@ class Recipe(Section):
             raise RecipeError(f"unknown recipe {name!r}; choose from {', '.join(RECIPES)}")
         return cls(name=name).override(RECIPES[name])
 
+    def settings(self) -> dict[str, Any]:
+        """Every dotted key that `override` takes for this recipe, with its value."""
+        flat = by_component(self)
+        return flat | old_keys.alias_values(flat)
+
     def override(self, settings: Settings, *more: Settings) -> Self:
         """A copy with other values, given as `KEY=VALUE` strings or as a mapping.
 
@@ -70,78 +65,133 @@ class Recipe(Section):
         `encoder.kind=sparse`, and `pretrained=NAME` for `pretrained.name=NAME`. Of several
         groups of settings the later ones win, and only the result has to be valid.
         """
-        fields = self.model_dump()
-        for each in (settings, *more):
-            apply(fields, each)
+        flat, spellings = by_component(self), {}
+        for group in (settings, *more):
+            changes = _parse(group)
+            flat = _with_encoder(flat, changes.pop("encoder.kind", flat["encoder.kind"]))
+            flat = _with_decoder(flat, changes.pop("decoder.kind", flat["decoder.kind"]))
+            aliases = old_keys.aliases(flat["encoder.kind"])
+            for key in sorted(changes, key=lambda key: key not in aliases):
+                if key not in flat and key not in aliases:
+                    raise _unknown(key, [*flat, *aliases])
+                for home in aliases.get(key, [key]):
+                    flat[home], spellings[home] = changes[key], key
         try:
-            return self.model_validate(fields)
+            return self.model_validate(_nest(flat))
         except pydantic.ValidationError as error:
-            raise RecipeError("; ".join(map(explain, error.errors()))) from None
+            causes = dict.fromkeys(_explain(each, spellings) for each in error.errors())
+            raise RecipeError("; ".join(causes)) from None
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _read_old_keys(cls, fields: Any) -> Any:
+        if not isinstance(fields, Mapping):
+            return fields
+        dump = {k: v.model_dump() if isinstance(v, Section) else v for k, v in fields.items()}
+        encoder = dump.setdefault("encoder", {"kind": "lstm"})
+        if not (isinstance(encoder, dict) and isinstance(encoder.get("kind"), str)):
+            raise ValueError("the encoder has no kind")
+        return old_keys.read(dump)
 
     @pydantic.model_validator(mode="after")
-    def _refuse_conflicts(self) -> Self:
-        for conflict in _conflicts(self):
-            raise ValueError(conflict)
+    def _check_needs(self) -> Self:
+        for _, section in self:
+            for need in section.unmet_needs(self) if isinstance(section, Section) else ():
+                raise ValueError(need)
+        moved = old_keys.alias_values(by_component(self))
+        self.encoder._moved = {key.removeprefix("encoder."): v for key, v in moved.items()}
         return self
 
-
-def _conflicts(recipe: Recipe) -> Iterator[str]:
-    encoder, decoder = recipe.encoder, recipe.decoder
-    by_character = recipe.units == "characters"
-    if by_character and recipe.inputs == "tags":
-        yield "a character-level recipe predicts tags, and cannot read them; use --inputs words"
-    if isinstance(encoder, SparseConfig):
-        if recipe.pretrained.name:
-            yield "a pretrained encoder needs a neural recipe, and this one is sparse"
-        if by_character:
-            yield "the sparse encoder reads words, not characters"
-    elif by_character and encoder.sparse_bits:
-        yield "encoder.sparse_bits needs units=words"
-
-    if isinstance(decoder, PointerConfig):
-        if not (by_character and isinstance(encoder, LstmConfig) and encoder.pointer_size):
-            yield "the pointer decoder needs units=characters and an encoder.pointer_size"
-        elif (recipe.loss, encoder.scorer) != ("heads", "biaffine"):
-            yield "the pointer decoder needs loss=heads and encoder.scorer=biaffine"
-        return
-    if by_character and isinstance(encoder, LstmConfig) and not encoder.tagger:
-        yield f"decoding characters with {decoder.kind} needs encoder.tagger, which finds the words"
-    adds_sparse = isinstance(encoder, LstmConfig) and encoder.sparse_bits
-    if recipe.loss == "heads" and decoder.parts and not adds_sparse:
-        yield "loss=heads trains arcs only; for decoder.parts, set loss=crf or loss=margin"
+    @pydantic.model_serializer(mode="wrap")
+    def _write_old_keys(self, dump: pydantic.SerializerFunctionWrapHandler) -> Any:
+        return old_keys.write(dump(self), by_component(self), _defaults())
 
 
-def differences(first: Recipe, second: Recipe) -> list[str]:
-    """The keys whose values differ."""
-    before, after = flatten(first.model_dump()), flatten(second.model_dump())
-    return [key for key in after | before if before.get(key) != after.get(key)]
+def by_component(recipe: Recipe) -> dict[str, Any]:
+    """Each setting once, under its component's dotted key."""
+    unused = old_keys.NEURAL_SECTIONS if recipe.encoder.kind == "sparse" else ()
+    return _flatten({name: value for name, value in recipe if name not in unused})
 
 
-def override_search(recipe: Recipe, settings: Settings) -> Recipe:
-    """Override only what a trained model's weights do not depend on."""
-    changed = recipe.override(settings)
-    allowed = [key for key in _RUN_SETTINGS if flatten(recipe.model_dump()).get(key) is not None]
-    _allow_only(recipe, changed, allowed)
-    return changed
+def _defaults() -> dict[str, Any]:
+    return _flatten({name: field.default for name, field in Recipe.model_fields.items()})
 
 
-def continue_from(trained: Recipe, recipe: Recipe) -> Recipe:
-    """The recipe with what training filled in before, if the trained weights fit it."""
-    known, given = flatten(trained.model_dump()), flatten(recipe.model_dump())
-    inherited = {key: known[key] for key in _INHERITED if key in given and key in known}
-    recipe = recipe.override({key: value for key, value in inherited.items() if not given[key]})
-    keys = [key for key, value in known.items() if value is not None]
-    free = [key for key in keys if key in _RUN_SETTINGS or key.endswith("dropout")]
-    if trained.units == "words" and not trained.decoder.parts:  # Arc scores serve any of them.
-        free += ["decoder.kind", "loss"]
-    _allow_only(trained, recipe, [*free, *_TRAINING_SETTINGS])
-    return recipe
+def _flatten(settings: Mapping[str, Any] | Section, prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in dict(settings).items():
+        if isinstance(value, Mapping | Section):
+            flat |= _flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
 
 
-def _allow_only(trained: Recipe, changed: Recipe, allowed: list[str]) -> None:
-    for key in differences(trained, changed):
-        if not key.startswith(tuple(allowed)):
-            names = ", ".join(f"{name}*" if name.endswith(".") else name for name in allowed)
-            raise RecipeError(f"{key} cannot change after training; only these can: {names}")
-    if trained.pretrained.name and not changed.pretrained.name:
-        raise RecipeError("pretrained.name cannot be removed after training")
+def _nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        section, _, name = key.rpartition(".")
+        if value is not ...:
+            (nested.setdefault(section, {}) if section else nested)[name] = value
+    return nested
+
+
+def _parse(settings: Settings) -> dict[str, Any]:
+    settings = [settings] if isinstance(settings, str) else settings
+    given = settings if isinstance(settings, Mapping) else dict(map(_split, settings))
+    return {  # TOML has no null.
+        _SHORT_KEYS.get(key, key): None if str(value).lower() in ("none", "null") else value
+        for key, value in _flatten(given).items()
+    }
+
+
+def _split(setting: str) -> tuple[str, str]:
+    key, equals, value = (piece.strip() for piece in setting.partition("="))
+    if not equals:
+        raise RecipeError(f"expected KEY=VALUE, got {setting!r}")
+    return key, value
+
+
+def _with_encoder(flat: dict[str, Any], kind: Any) -> dict[str, Any]:
+    """Another encoder starts from its own defaults. The other components stay, if it has any."""
+    if kind == flat["encoder.kind"]:
+        return flat
+    flat = _with_section(flat, "encoder", config_class(str(kind)), kind)
+    neural = {k: v for k, v in _defaults().items() if k.split(".")[0] in old_keys.NEURAL_SECTIONS}
+    return {k: v for k, v in flat.items() if k not in neural} if kind == "sparse" else neural | flat
+
+
+def _with_decoder(flat: dict[str, Any], kind: Any) -> dict[str, Any]:
+    if str(kind) not in DECODERS:
+        choices = " or ".join(map(repr, DECODERS))
+        raise RecipeError(f"decoder.kind={kind!r}: Input should be {choices}")
+    if DECODERS[kind] is DECODERS[flat["decoder.kind"]]:
+        return flat | {"decoder.kind": kind}
+    return _with_section(flat, "decoder", DECODERS[kind], kind)
+
+
+def _with_section(flat: dict[str, Any], section: str, config: Any, kind: str) -> dict[str, Any]:
+    """An ellipsis stands for a setting that has no default."""
+    fresh = {n: ... if f.is_required() else f.default for n, f in config.model_fields.items()}
+    kept = {key: value for key, value in flat.items() if not key.startswith(f"{section}.")}
+    return kept | _flatten({section: fresh | {"kind": kind}})
+
+
+def _unknown(key: str, known: list[str]) -> RecipeError:
+    similar = [name for name in known if name.endswith(f".{key}")]
+    near = [name for name in known if name.startswith(f"{key.partition('.')[0]}.")] or known
+    hint = f"did you mean {similar[0]}?" if similar else f"this recipe has {', '.join(near)}"
+    return RecipeError(f"unknown setting {key!r}; {hint}")
+
+
+def _explain(error: Mapping[str, Any], spellings: Mapping[str, str]) -> str:
+    """One of pydantic's errors, under the key that the user wrote."""
+    steps = [step for step in error["loc"] if isinstance(step, str)]
+    if steps[:1] == ["decoder"]:  # Next comes the name of a member of the union.
+        del steps[1:2]
+    key = spellings.get(".".join(steps[:2]), ".".join(steps[:2]))
+    if error["type"] == "value_error":
+        return ": ".join(filter(None, [key, str(error["ctx"]["error"])]))
+    if error["type"] == "missing":
+        return f"{key} has no default, and must be set"
+    return f"{key}={error['input']!r}: {error['msg']}"

@@ -1,28 +1,33 @@
-"""The sections of a recipe. Their defaults are the study's.
+"""Each component's own settings, and what it needs of the others. The defaults are the study's.
 
-Checkpoints and result records store recipes in full. A new field therefore needs a default that
-reproduces the behaviour from before it existed.
+A stored recipe lacks the settings that were added after it. So a default never changes, and that
+of a new setting gives the behaviour from before it existed.
 """
 
-from typing import Annotated, Any, Literal, Self, get_args
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, get_args
 
 import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 Part = Literal["siblings", "grandparents", "grand_siblings"]
+Dtype = Literal["float32", "bfloat16"]
 Share = Annotated[float, Field(ge=0, lt=1)]
 HashBits = Annotated[int, Field(ge=8, le=28)]
+Size = Annotated[int, Field(gt=0, le=1_000_000)]
+SizeOrZero = Annotated[int, Field(ge=0, le=1_000_000)]
 
 
-def _as_parts(parts: Any) -> Any:
-    if isinstance(parts, str):
-        return [part.strip() for part in parts.split(",") if part.strip()]
-    return () if parts is None else parts
+def _as_list(items: Any) -> Any:
+    if isinstance(items, str):
+        return [item.strip() for item in items.split(",") if item.strip()]
+    return () if items is None else items
 
 
+CommaSeparated = pydantic.BeforeValidator(_as_list)
 Parts = Annotated[
     tuple[Part, ...],
-    pydantic.BeforeValidator(_as_parts),
+    CommaSeparated,
     pydantic.AfterValidator(lambda parts: tuple(part for part in get_args(Part) if part in parts)),
 ]
 
@@ -30,63 +35,81 @@ Parts = Annotated[
 class Section(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    def unmet_needs(self, recipe: Any) -> Iterator[str]:
+        """Why this component cannot work in that recipe."""
+        yield from ()
 
-class LstmConfig(Section):
-    """Embeddings, a BiLSTM and scorers. At character level, a "word" is a character."""
 
-    kind: Literal["lstm"] = "lstm"
-    layers: PositiveInt = 2
-    word_size: PositiveInt = 100
-    tag_size: PositiveInt = 25
+class EmbeddingsConfig(Section):
+    """The encoder's input. At character level, a "word" is a character."""
+
+    word_size: Size = 100
+    tag_size: Size = 25
     # Embeds the character n-grams of a word, or those around a character.
-    ngram_size: NonNegativeInt = 0
+    ngram_size: SizeOrZero = 0
     # Whether reading tags includes features and lemmas.
     morphology: bool = False
     # A file in word2vec's text format, how many of its words to keep, and the size found in it.
     vectors: str | None = None
     most_vectors: PositiveInt = 100_000
-    vector_size: PositiveInt | None = None
-    lstm_size: PositiveInt = 200
-    # The decoder LSTM of a pointer network.
-    pointer_size: NonNegativeInt = 0
-    scorer: Literal["mlp", "biaffine"] = "mlp"
-    mlp_size: PositiveInt = 100
-    # Of the biaffine classifiers.
-    label_size: PositiveInt = 100
-    # Predict the tags that are not read, and at character level the words' boundaries too.
-    tagger: bool = False
-    # Add the scores of a sparse model with so many hash bits, times the weight.
-    sparse_bits: HashBits | None = None
-    sparse_weight: NonNegativeFloat = 1.0
+    vector_size: Size | None = None
     # A word or feature seen c times is unknown with probability a / (a + c).
     word_dropout: NonNegativeFloat = 0.25
     feature_dropout: NonNegativeFloat = 2.0
-    # Of whole embeddings, and of single units with one mask per sentence.
-    embedding_dropout: Share = 0.0
+    # Of whole embeddings.
     dropout: Share = 0.0
-    # Of the operands of the LSTMs' and the pretrained encoder's matrix products.
-    dtype: Literal["float32", "bfloat16"] = "float32"
 
-
-class SparseConfig(Section):
-    """A linear model over hashed feature templates."""
-
-    kind: Literal["sparse"] = "sparse"
-    hash_bits: HashBits = 22
+    def unmet_needs(self, recipe: Any) -> Iterator[str]:
+        if (recipe.units, recipe.inputs) == ("characters", "tags"):
+            yield "a character-level recipe predicts tags, and cannot read them; use --inputs words"
 
 
 class PretrainedConfig(Section):
-    """A transformer whose states feed the BiLSTM. Training fills in revision and fingerprint."""
+    """A transformer, as one more embedding. Training fills in revision and fingerprint."""
 
     name: str | None = None
     revision: str | None = None
     fingerprint: str | None = None
     # Consecutive layers are averaged into so many groups, whose mix is learned.
     groups: PositiveInt = 4
-    size: PositiveInt = 300
+    size: Size = 300
+    dropout: Share = 0.0
+    dtype: Dtype = "float32"
     finetune: bool = False
     learning_rate: PositiveFloat = 2e-5
-    warmup_steps: NonNegativeInt = 500
+    warmup_steps: Annotated[int, Field(ge=0, lt=2**30)] = 500
+
+
+class ScorerConfig(Section):
+    """The layers from states to the scores of parts and labels."""
+
+    kind: Literal["mlp", "biaffine"] = "mlp"
+    mlp_size: Size = 100
+    # Of the biaffine classifiers.
+    label_size: Size = 100
+    # The decoder LSTM of a pointer network, and the type of its products' operands.
+    pointer_size: SizeOrZero = 0
+    dtype: Dtype = "float32"
+    dropout: Share = 0.0
+
+
+class TaggerConfig(Section):
+    """Predicts the tags that are not read, and at character level the words' boundaries too."""
+
+    enabled: bool = False
+    mlp_size: Size = 100
+    dropout: Share = 0.0
+
+
+class AddedSparseConfig(Section):
+    """A sparse model whose scores, times the weight, are added to the neural ones."""
+
+    hash_bits: HashBits | None = None
+    weight: NonNegativeFloat = 1.0
+
+    def unmet_needs(self, recipe: Any) -> Iterator[str]:
+        if self.hash_bits and recipe.units != "words":
+            yield "encoder.sparse_bits needs units=words"
 
 
 class DecoderConfig(Section):
@@ -96,13 +119,17 @@ class DecoderConfig(Section):
     parts: Parts = ()
     # A longer sentence is decoded at higher order over a few candidate heads per word.
     exact_up_to: NonNegativeInt = 64
-    candidates: Annotated[int, Field(ge=2)] = 10
+    candidates: Annotated[Size, Field(ge=2)] = 10
+    # It changes no result, so checkpoints leave it out.
+    backend: Literal["auto", "native", "scan"] = "auto"
 
-    @pydantic.model_validator(mode="after")
-    def _refuse_intractable(self) -> Self:
+    def unmet_needs(self, recipe: Any) -> Iterator[str]:
         if self.kind == "mst" and self.parts:
-            raise ValueError("mst scores arcs only; use eisner, or set decoder.parts=none")
-        return self
+            yield "decoder: mst scores arcs only; use eisner, or set decoder.parts=none"
+        if recipe.units == "characters" and not recipe.tagger.enabled:
+            yield f"decoding characters with {self.kind} needs encoder.tagger, to find the words"
+        if recipe.loss == "heads" and self.parts and not recipe.sparse.hash_bits:
+            yield "loss=heads trains arcs only; for decoder.parts, set loss=crf or loss=margin"
 
 
 class PointerConfig(Section):
@@ -114,12 +141,19 @@ class PointerConfig(Section):
     weights: Literal["frozen", "learned"] = "learned"
     order: Literal["inside-out", "left-to-right"] = "inside-out"
     beam: Annotated[int, Field(ge=1, le=100)] = 10
+    # The beam is always a scan. This lets one setting serve a list of recipes.
+    backend: Literal["auto", "native", "scan"] = "auto"
 
-    @pydantic.model_validator(mode="after")
-    def _refuse_third_order(self) -> Self:
+    def unmet_needs(self, recipe: Any) -> Iterator[str]:
+        if recipe.units != "characters" or not recipe.scorer.pointer_size:
+            yield "the pointer decoder needs units=characters and an encoder.pointer_size"
+        if (recipe.loss, recipe.scorer.kind) != ("heads", "biaffine"):
+            yield "the pointer decoder needs loss=heads and encoder.scorer=biaffine"
         if "grand_siblings" in self.parts:
-            raise ValueError("the pointer reads siblings and grandparents only")
-        return self
+            yield "decoder: the pointer reads siblings and grandparents only"
+
+
+DECODERS = {"eisner": DecoderConfig, "mst": DecoderConfig, "pointer": PointerConfig}
 
 
 class TrainingConfig(Section):
@@ -129,6 +163,8 @@ class TrainingConfig(Section):
     batch_size: PositiveInt = 10
     # On a small treebank, batches shrink so that an epoch still has about so many.
     min_batches: PositiveInt = 1
+    # They also shrink where their score tables would have more cells than this.
+    max_cells: Annotated[int, Field(gt=0, le=2**40)] = 2**23
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     optimizer: Literal["adam", "adagrad", "sgd"] = "adam"
     learning_rate: PositiveFloat = 1e-3
@@ -145,13 +181,14 @@ class TrainingConfig(Section):
     decay_patience: PositiveInt = 3
     patience: PositiveInt | None = None
     dev_every: PositiveInt = 1
-    # The dev score that picks the best epoch. The other one breaks ties.
-    choose_by: Literal["uas", "las"] = "uas"
+    # The dev metric that picks the best epoch. The other metrics of its head break ties.
+    choose_by: str = "uas"
     # The share of the training sentences that serve as dev sentences when none are given.
     hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     # Longer sentences are left out of training, never out of dev or test.
     max_length: PositiveInt | None = 40
     # The most batch shapes that the training step is compiled for.
     buckets: PositiveInt = 4
-    # Whether punctuation counts in the dev score that picks the best epoch.
+    # Whether punctuation counts in dev scores, and its tags if they are not the usual ones.
     punctuation: bool = True
+    punctuation_tags: Annotated[tuple[str, ...], CommaSeparated] = ()

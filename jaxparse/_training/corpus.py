@@ -12,9 +12,8 @@ import numpy as np
 from jaxparse._errors import JaxparseError
 from jaxparse._parser import as_sentence
 from jaxparse._recipes import Recipe
-from jaxparse._systems.vocabulary import count
+from jaxparse.features._units import UNITS
 from jaxparse.treebank import Sentence, check_tree
-from jaxparse.treebank._paragraphs import characters
 
 Trees = Iterable[Sentence | conllu.TokenList]
 
@@ -30,7 +29,7 @@ class Corpus(NamedTuple):
 
     @property
     def partial(self) -> int:
-        return sum(not _is_whole(sentence) for sentence in self.train)
+        return len(self.train) - len(_whole(self.train))
 
     def fingerprint(self, arrays: Any) -> str:
         """A hash of the sentences, and of the arrays that training starts from."""
@@ -53,8 +52,8 @@ def prepare_corpus(recipe: Recipe, train: Trees, dev: Trees | None) -> Corpus:
     held_out = set() if dev_sentences else _hold_out(sentences, recipe.training.hold_out)
     dev_sentences += [sentences[index] for index in sorted(held_out)]
     rest = [sentence for index, sentence in enumerate(sentences) if index not in held_out]
-    limit = recipe.training.max_length
-    kept = [sentence for sentence in rest if limit is None or _size(recipe, sentence) <= limit]
+    limit, length = recipe.training.max_length, UNITS[recipe.units].length
+    kept = [sentence for sentence in rest if limit is None or length(sentence) <= limit]
     if not kept:
         raise JaxparseError(
             f"every training sentence is longer than training.max_length, which is {limit}"
@@ -67,18 +66,19 @@ def _checked(given: Trees, *, partial: bool) -> list[Sentence]:
         raise JaxparseError(f"train takes sentences; pass treebank.read({str(given)!r})")
     sentences = [as_sentence(sentence) for sentence in given]
     for sentence in sentences:
-        check_tree(sentence, partial=partial)
+        check_tree(sentence, partial=partial, labelled=False)
     return sentences
 
 
 def _with_labelled_roots(sentences: list[Sentence]) -> list[Sentence]:
-    """The treebank's root label says what a word's head is, even where HEAD is left open."""
-    arcs = (arc for s in sentences for arc in zip(s.heads, s.labels, strict=True))
-    root_label = next(iter(count(label for head, label in arcs if head == 0 and label)), "root")
+    """A label that only roots have says what a word's head is, even where HEAD is left open."""
+    arcs = {arc for s in sentences for arc in zip(s.heads, s.labels, strict=True) if arc[1]}
+    on_roots = {label for head, label in arcs if head == 0} or {"root"}
+    on_roots -= {label for head, label in arcs if head}
 
     def complete(sentence: Sentence) -> Sentence:
         pairs = zip(sentence.heads, sentence.labels, strict=True)
-        heads = [0 if (head, label) == (None, root_label) else head for head, label in pairs]
+        heads = [0 if head is None and label in on_roots else head for head, label in pairs]
         return sentence.with_tree(heads, sentence.labels)
 
     return [complete(sentence) if None in sentence.heads else sentence for sentence in sentences]
@@ -86,16 +86,14 @@ def _with_labelled_roots(sentences: list[Sentence]) -> list[Sentence]:
 
 def _hold_out(sentences: list[Sentence], share: float) -> set[int]:
     """Evenly spaced among the whole trees, so the same for every seed."""
-    whole = [index for index, sentence in enumerate(sentences) if _is_whole(sentence)]
+    whole = _whole(sentences)
     size = min(int(share * len(whole)), MOST_HELD_OUT)
     return (
         {whole[i * len(whole) // size] for i in range(size)} if size >= FEWEST_HELD_OUT else set()
     )
 
 
-def _is_whole(sentence: Sentence) -> bool:
-    return None not in sentence.heads and None not in sentence.labels
-
-
-def _size(recipe: Recipe, sentence: Sentence) -> int:
-    return len(sentence if recipe.units == "words" else characters(" ".join(sentence.forms)))
+def _whole(sentences: list[Sentence]) -> list[int]:
+    """The indices of those with every head, and with every label unless the treebank has none."""
+    has_labels = any(any(sentence.labels) for sentence in sentences)
+    return [i for i, s in enumerate(sentences) if None not in s.heads + s.labels * has_labels]

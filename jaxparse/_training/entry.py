@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,23 +11,28 @@ from pathlib import Path
 import jax
 from flax import traverse_util
 
-from jaxparse._checkpoint.folder import RunFolder
-from jaxparse._checkpoint.loading import load, read_weights
-from jaxparse._checkpoint.manifest import Manifest, Run, read_manifest
-from jaxparse._devices import from_first_host, is_first_host, largest_of_hosts
+from jaxparse._checkpoint.folder import Folder
+from jaxparse._checkpoint.loading import load, read_manifest, read_weights
+from jaxparse._checkpoint.manifest import Manifest, Run
 from jaxparse._errors import JaxparseError
 from jaxparse._parser import Parser
-from jaxparse._prediction import Predictor
 from jaxparse._recipes import Recipe, continue_from
+from jaxparse._runtime.devices import from_first_host, is_first_host, largest_of_hosts, refuse_fork
+from jaxparse._runtime.memory import check_fits, explaining_memory
+from jaxparse._runtime.prediction import Predictor
+from jaxparse._stages import Params, Stage, new_stage
 from jaxparse._summary import Epoch, Summary
-from jaxparse._systems import Params, System, new_system
 from jaxparse._training.corpus import Corpus, Trees, prepare_corpus
 from jaxparse._training.loop import DevSet, Loop
 from jaxparse._training.progress import Progress
-from jaxparse._training.schedule import Schedule
 from jaxparse._training.step import Trainer
+from jaxparse.features import Batches, Example
 
 PathLike = str | os.PathLike[str]
+
+# Smaller batches than this make the steps too noisy.
+SMALLEST_BATCH = 8
+MEMORY_ADVICE = "lower training.batch_size, training.max_cells or the model's sizes"
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ def train(
 
     Args:
         recipe: A recipe, or the name of one. The name of `init`'s recipe stands for that recipe.
-        train: Sentences with labelled trees, which may be partial.
+        train: Sentences with trees, which may be partial or lack labels.
         dev: Sentences that choose the epoch to keep. Without any, the recipe's
             `training.hold_out` takes some from `train`, or else the last epoch is kept.
         out: A folder for the checkpoint. If the same training has begun there, it is resumed.
@@ -63,31 +69,34 @@ def train(
         progress: Whether to report on standard error.
         on_epoch: Called after each epoch with its figures.
     """
+    refuse_fork()
     recipe = named_recipe(recipe, init) if isinstance(recipe, str) else recipe
     corpus = prepare_corpus(recipe, train, dev)
     if init is not None and out is not None and Path(init).resolve() == Path(out).resolve():
         raise JaxparseError(f"{out} holds the model to start from; save the new one elsewhere")
-    folder = None if out is None else RunFolder(Path(out))
-    with contextlib.nullcontext() if folder is None else folder.locked():
-        system, given = _starting_point(recipe, corpus, init)
+    folder = None if out is None else Folder(Path(out))
+    with explaining_memory(MEMORY_ADVICE), folder.locked() if folder else contextlib.nullcontext():
+        stage, given = _starting_point(recipe, corpus, init)
         data = corpus.fingerprint(given)
-        _check_hosts_agree(f"{overwrite} {data} {system.recipe.model_dump_json()}")
-        earlier = None if folder is None or overwrite else folder.earlier_run(system, data)
-        predictor = Predictor(system)
-        report = Progress(system.recipe, enabled=progress and is_first_host(), forced=overwrite)
+        _check_hosts_agree(f"{overwrite} {data} {stage.recipe.model_dump_json()}")
+        earlier = None if folder is None or overwrite else folder.earlier_run(stage.recipe, data)
+        if earlier and (stored := earlier.stages[-1][0].counts) != stage.vocabularies:
+            stage = Stage(stage.recipe, stored)  # An earlier release collected them otherwise.
+        predictor = Predictor(stage)
+        report = Progress(stage.recipe, enabled=progress and is_first_host(), forced=overwrite)
         if folder and earlier and earlier.run and earlier.run.state is None:
             report.finished_earlier(folder.directory)
             folder.prune()
-            weights = read_weights(folder.directory, earlier, system)
-            return TrainingResult(Parser(predictor, weights), earlier.run.summary)
+            weights = read_weights(folder.directory, earlier.stages[-1][0], stage)
+            return TrainingResult(Parser([(predictor, weights)]), earlier.run.summary)
 
         if init is None and earlier is None:
-            given = _merge(given, system.pretrained_params(corpus.train))
-        loop = _prepare(predictor, corpus, data, given, folder, earlier, report)
+            given = _merge(given, stage.pretrained_params(corpus.train))
+        dev_set = DevSet(predictor, corpus.dev, report) if corpus.dev else None
+        loop = _prepare(stage, corpus, dev_set, data, given, folder, earlier, report)
         del given  # It can be as large as the model.
         loop.finish(on_epoch)
-    assert loop.best is not None  # A recipe has at least one epoch.
-    return TrainingResult(Parser(predictor, loop.best), loop.run.summary)
+    return TrainingResult(Parser([(predictor, loop.best)]), loop.run.summary)
 
 
 def named_recipe(name: str | None, init: PathLike | None) -> Recipe:
@@ -98,40 +107,58 @@ def named_recipe(name: str | None, init: PathLike | None) -> Recipe:
     return trained if name in (None, trained.name) else Recipe.named(name)
 
 
-def _starting_point(recipe: Recipe, corpus: Corpus, init: PathLike | None) -> tuple[System, Params]:
+def make_batches(stage: Stage, examples: list[Example]) -> tuple[Batches, int]:
+    """The same on any number of devices, and their usual size."""
+    config = stage.recipe.training
+    size = config.batch_size
+    if config.min_batches > 1:
+        size = min(size, max(len(examples) // config.min_batches, SMALLEST_BATCH))
+
+    def most_rows(width: int) -> int:
+        return config.max_cells // max(head.cost(width) for head in stage.heads)
+
+    breaks = [limit for head in stage.heads for limit in head.breaks]
+    return Batches(examples, size, buckets=config.buckets, breaks=breaks, most_rows=most_rows), size
+
+
+def _starting_point(recipe: Recipe, corpus: Corpus, init: PathLike | None) -> tuple[Stage, Params]:
     if init is None:
-        return new_system(recipe, corpus.train)
+        return new_stage(recipe, corpus.train)
     name = recipe.pretrained.name
-    old, weights = load(Path(init), {"pretrained.name": name} if name else {})
-    system, _ = new_system(continue_from(old.recipe, recipe), corpus.train, old.vocabularies)
-    return system, weights
+    models = list(itertools.chain(*load(Path(init), {"pretrained.name": name} if name else {})))
+    if len(models) > 1:
+        raise JaxparseError(f"{init} holds {len(models)} models; training can go on from one only")
+    [(old, weights)] = models
+    return new_stage(continue_from(old.recipe, recipe), corpus.train, old.vocabularies)[0], weights
 
 
 def _prepare(
-    predictor: Predictor,
+    stage: Stage,
     corpus: Corpus,
+    dev: DevSet | None,
     data: str,
     given: Params,
-    folder: RunFolder | None,
+    folder: Folder | None,
     earlier: Manifest | None,
     report: Progress,
 ) -> Loop:
-    system, trainer = predictor.system, Trainer(predictor.system)
-    dev = DevSet(predictor, corpus.dev) if corpus.dev else None
-    examples, projectivized = system.training_set(corpus.train)
-    schedule = Schedule(system, examples, trainer.devices.count)
+    trainer = Trainer(stage)
+    check_fits(shapes := trainer.state_shapes())
+    examples, projectivized = stage.training_set(corpus.train)
+    batches, batch_size = make_batches(stage, examples)
     counts = len(corpus.train), sum(map(len, corpus.train)), corpus.too_long, projectivized
     run = Run(data=data, summary=Summary(*counts, 0, (), corpus.held_out, corpus.partial))
-    report.data(run.summary, schedule.batch_size, trainer.devices.count)
+    report.data(run.summary, batch_size, trainer.devices.count)
+    report.roots(stage.vocabularies.get("roots", {}))
     if not (folder and earlier and earlier.run and earlier.run.state):
-        return Loop(trainer, schedule, dev, folder, report, run, trainer.start(given), None)
+        return Loop(trainer, batches, dev, folder, report, run, trainer.start(given), None)
 
-    run = earlier.run.model_copy(update={"state": None})
-    report.resuming(len(run.summary.epochs) + 1, run.batches, len(schedule))
-    state = folder.read_state(earlier.run.state, trainer.state_shapes())
-    best = read_weights(folder.directory, earlier, system) if run.summary.epochs else None
+    run, model = earlier.run.model_copy(update={"state": None}), earlier.stages[-1][0]
+    report.resuming(len(run.summary.epochs) + 1, run.batches, len(batches))
+    state = folder.read_state(earlier.run.state, shapes)
+    best = read_weights(folder.directory, model, stage) if run.summary.epochs else None
     return Loop(
-        trainer, schedule, dev, folder, report, run, *trainer.devices.replicate((state, best))
+        trainer, batches, dev, folder, report, run, *trainer.devices.replicate((state, best))
     )
 
 

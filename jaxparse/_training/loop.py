@@ -1,25 +1,27 @@
 """The epochs of a run, with its dev scores and its checkpoints."""
 
 import dataclasses
+import functools
+import json
 import time
 from collections.abc import Callable
 
 import jax
 
 from jaxparse import evaluation
-from jaxparse._checkpoint.folder import RunFolder
+from jaxparse._checkpoint.folder import Folder
 from jaxparse._checkpoint.manifest import Run
-from jaxparse._devices import fetch, from_first_host, largest_of_hosts
-from jaxparse._errors import JaxparseError
+from jaxparse._errors import JaxparseError, RecipeError
 from jaxparse._parser import as_test_input
-from jaxparse._prediction import BEST_TREE, Predictor
+from jaxparse._runtime.devices import fetch, from_first_host, largest_of_hosts
+from jaxparse._runtime.prediction import BEST_TREE, Predictor
+from jaxparse._stages import Params, Stage
 from jaxparse._summary import Epoch
-from jaxparse._systems import Params
-from jaxparse._training.plateau import Standing, standing
+from jaxparse._training.early_stopping import Decision, decide
 from jaxparse._training.progress import Progress
-from jaxparse._training.schedule import Schedule
 from jaxparse._training.signals import HeldSignal
 from jaxparse._training.step import Trainer, TrainState
+from jaxparse.features import Batches
 from jaxparse.treebank import Sentence
 
 # An epoch is followed by a checkpoint once training has run so many times as long as the last
@@ -32,18 +34,40 @@ CONFER_EVERY = 5
 class DevSet:
     """Dev sentences, whose arrays are made once."""
 
-    def __init__(self, predictor: Predictor, gold: list[Sentence]) -> None:
+    def __init__(self, predictor: Predictor, gold: list[Sentence], report: Progress) -> None:
         self._predictor, self._gold = predictor, gold
-        self._inputs = [as_test_input(predictor.system.recipe, sentence) for sentence in gold]
-        self._examples = predictor.system.inputs(self._inputs, BEST_TREE)
+        inputs = (as_test_input(predictor.stage.recipe, sentence) for sentence in gold)
+        self._texts = [sentence.raw or sentence for sentence in inputs]
+        self._queries = predictor.queries(self._texts, BEST_TREE)
+        config = predictor.stage.recipe.training
+        self._score = functools.partial(
+            evaluation.score,
+            gold,
+            punctuation=config.punctuation,
+            punctuation_tags=config.punctuation_tags,
+        )
+        leaves_out = config.punctuation_tags or not config.punctuation
+        if leaves_out and not self._score(gold).punctuation_removed:
+            report.no_punctuation()
 
-    def score(self, params: Params) -> tuple[float, float]:
-        parses = self._predictor(params, self._inputs, BEST_TREE, self._examples)
-        punctuation = self._predictor.system.recipe.training.punctuation
-        scores = evaluation.score(self._gold, (p for [p] in parses), punctuation=punctuation)
-        # Hosts that rounded differently would part ways.
-        uas, las = map(float, from_first_host(f"{scores.uas!r} {scores.las!r}").split())
-        return uas, las
+    def measure(self, params: Params) -> dict[str, float]:
+        """Every head's metrics."""
+        results = self._predictor(params, self._texts, BEST_TREE, self._queries)
+        parsed = [best for [best], _ in results]
+        official, scores = self._score(parsed), dict[str, float]()
+        for head in self._predictor.stage.outputs:
+            scores |= head.measure(self._gold, parsed, official)
+        return json.loads(from_first_host(json.dumps(scores)))  # Hosts may round differently.
+
+
+def deciding_metrics(stage: Stage) -> tuple[str, ...]:
+    """The metric that chooses the best epoch, and then the others of its head."""
+    chosen = stage.recipe.training.choose_by
+    for head in stage.outputs:
+        if chosen in head.metrics:
+            return tuple(dict.fromkeys([chosen, *head.metrics]))
+    known = ", ".join(name for head in stage.outputs for name in head.metrics)
+    raise RecipeError(f"training.choose_by={chosen!r}: this model's dev metrics are {known}")
 
 
 @dataclasses.dataclass
@@ -51,16 +75,17 @@ class Loop:
     """`run`, `state` and `best` are all that a checkpoint needs to resume from."""
 
     trainer: Trainer
-    schedule: Schedule
+    batches: Batches
     dev: DevSet | None
-    folder: RunFolder | None
+    folder: Folder | None
     report: Progress
     run: Run
     state: TrainState
     best: Params | None
 
     def __post_init__(self) -> None:
-        self._config = self.trainer.system.recipe.training
+        self._config = self.trainer.stage.recipe.training
+        self._metrics = deciding_metrics(self.trainer.stage)
         self._signal = HeldSignal()
         self._best_is_saved = self.best is not None
         self._saved_at, self._saving_took = time.monotonic(), 0.0
@@ -74,10 +99,10 @@ class Loop:
             self._save()
 
     def _run_epochs(self, on_epoch: Callable[[Epoch], None] | None) -> None:
-        while not self._standing.is_finished:
+        while not self._decide().is_finished:
             self._train_epoch()
             epoch = self._end_epoch()
-            if not self._standing.is_finished:
+            if not self._decide().is_finished:
                 self._save_if_due(after=SAVING_RATIO * self._saving_took)
             try:
                 if on_epoch is not None:
@@ -86,17 +111,20 @@ class Loop:
                 self._save()
                 raise
 
-    @property
-    def _standing(self) -> Standing:
-        return standing(self._config, self.run.summary.epochs, len(self.schedule))
+    def _decide(self, *new: Epoch) -> Decision:
+        epochs = (*self.run.summary.epochs, *new)
+        return decide(self._config, self._metrics, epochs, len(self.batches))
 
     def _train_epoch(self) -> None:
         run, number = self.run, len(self.run.summary.epochs) + 1
         if run.batches == 0:
-            self.state = self.trainer.start_epoch(self.state, self._standing.rate)
+            self.state = self.trainer.start_epoch(self.state, self._decide().rate)
         started = time.perf_counter() - run.seconds
-        batches = self.schedule.batches(number, start=run.batches)
-        for batch in self.report.bar(batches, run.batches, len(self.schedule), number):
+        devices = self.trainer.devices.count
+        batches = self.batches.shuffled(
+            [self._config.seed, number], start=run.batches, devices=devices
+        )
+        for batch in self.report.bar(batches, run.batches, len(self.batches), number):
             self.state = self.trainer.step(self.state, batch)
             run.batches, run.seconds = run.batches + 1, time.perf_counter() - started
             if self.folder is not None and run.batches % CONFER_EVERY == 0:
@@ -107,20 +135,20 @@ class Loop:
 
     def _end_epoch(self) -> Epoch:
         summary, config = self.run.summary, self._config
-        number, uas, las = len(summary.epochs) + 1, None, None
+        number, scores = len(summary.epochs) + 1, {}
         if self.dev is not None and (number % config.dev_every == 0 or number == config.epochs):
-            uas, las = self.dev.score(self.state.prediction_params)
+            scores = self.dev.measure(self.state.prediction_params)
         loss = fetch(self.state.loss) / summary.words
-        epochs = (*summary.epochs, Epoch(number, loss, self.run.seconds, uas, las))
-        best_epoch = standing(config, epochs, len(self.schedule)).best_epoch
+        epoch = Epoch(number, loss, self.run.seconds, scores.get("uas"), scores.get("las"), scores)
+        epochs, best_epoch = (*summary.epochs, epoch), self._decide(epoch).best_epoch
         summary = dataclasses.replace(summary, epochs=epochs, best_epoch=best_epoch)
         if best_epoch == number:
             self.best, self._best_is_saved = self.trainer.snapshot(self.state), False
             scalars = {k: fetch(v) for k, v in self.best.items() if getattr(v, "ndim", 1) == 0}
             summary = dataclasses.replace(summary, scalar_weights=scalars)
         self.run = Run(data=self.run.data, summary=summary)
-        self.report.epoch(epochs[-1], is_best=best_epoch == number)
-        return epochs[-1]
+        self.report.epoch(epoch, is_best=best_epoch == number)
+        return epoch
 
     def _save_if_due(self, after: float) -> None:
         if self.folder is None:
@@ -140,8 +168,8 @@ class Loop:
         started = time.monotonic()
         # Before the first epoch has ended, the current weights are the best there are.
         weights = None if self._best_is_saved else self.best or self.state.prediction_params
-        state = None if self._standing.is_finished else self.state
-        self.folder.save(self.trainer.system, self.run, weights, state)
+        state = None if self._decide().is_finished else self.state
+        self.folder.save([[(self.trainer.stage, weights)]], self.run, state)
         self._best_is_saved, self._saved_at = self.best is not None, time.monotonic()
         self._saving_took = self._saved_at - started
 

@@ -2,11 +2,11 @@
 
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, ArrayLike, Int
+from jaxtyping import Array, ArrayLike
 
-from jaxparse._models.interface import SPARSE, TRANSFORMER
 from jaxparse._recipes import Recipe
-from jaxparse._systems.protocol import Params
+from jaxparse._stages import Params
+from jaxparse.nn._tokens import SPARSE, TRANSFORMER
 
 # As in the study's sparse recipes, for a sparse model that is added to a neural one.
 SPARSE_RATE = 0.02
@@ -21,7 +21,7 @@ def optimizer(recipe: Recipe, rate: ArrayLike, tokens: ArrayLike) -> optax.Gradi
             return inner
         return optax.chain(optax.clip_by_global_norm(config.clip * jnp.maximum(tokens, 1)), inner)
 
-    def finetuning_rate(step: Int[Array, ""]) -> Array:
+    def finetuning_rate(step: ArrayLike) -> Array:
         warmth = jnp.minimum((step + 1) / (pretrained.warmup_steps + 1), 1)
         return warmth * pretrained.learning_rate * rate / config.learning_rate
 

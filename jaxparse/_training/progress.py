@@ -1,14 +1,14 @@
 """Training progress on standard error: a line per epoch, and on a terminal a bar as well."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from tqdm import tqdm
 
 from jaxparse._recipes import Recipe
 from jaxparse._summary import Epoch, Summary
-from jaxparse._systems.protocol import Batch
+from jaxparse.features import Batch
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,18 @@ class Progress:
             self._say(f"  left out for having more than {limit}: {summary.too_long:,}")
         if summary.projectivized:
             self._say(
-                "  non-projective or with several roots, and replaced by the nearest tree that "
-                f"the decoder can reach: {summary.projectivized:,}"
+                "  non-projective, and replaced by the nearest tree that the decoder can reach: "
+                f"{summary.projectivized:,}"
             )
+
+    def roots(self, counts: Mapping[str, int]) -> None:
+        if several := sum(counts.values()) - counts.get("1", 0):
+            self._say(f"  with several roots, which parses may then have too: {several:,}")
+
+    def no_punctuation(self) -> None:
+        self._say(
+            "  no dev word is punctuation, so none is left out; name its tags with --punct-tags"
+        )
 
     def resuming(self, epoch: int, done: int, total: int) -> None:
         self._say(f"  resuming in epoch {epoch}, after {done:,} of its {total:,} batches")
@@ -50,8 +59,11 @@ class Progress:
 
     def epoch(self, epoch: Epoch, *, is_best: bool) -> None:
         line = f"{self._title(epoch.epoch)}  loss {epoch.loss:6.3f}  {epoch.seconds:6.1f} s"
-        if epoch.dev_uas is not None:
-            line += f"  dev UAS {epoch.dev_uas:5.2f}  LAS {epoch.dev_las:5.2f}"
+        if scores := epoch.dev_scores:
+            shown = dict.fromkeys(("uas", "las", self.recipe.training.choose_by))
+            line += "  dev " + "  ".join(
+                f"{n.upper()} {scores[n]:5.2f}" for n in shown if n in scores
+            )
             line += "  best" if is_best else ""
         self._say(line)
 

@@ -1,10 +1,12 @@
-"""Ctrl-C and SIGTERM, held back until the run has been saved."""
+"""Ctrl-C, SIGTERM and SIGHUP, held back until the run has been saved."""
 
 import contextlib
 import signal
 import threading
 from collections.abc import Iterator
 from typing import Any
+
+HELD = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 class HeldSignal:
@@ -18,7 +20,7 @@ class HeldSignal:
     def holding(self) -> Iterator[None]:
         # Only the main thread gets signals. One that is ignored, as under nohup, stays so.
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in HELD:
                 if signal.getsignal(number) not in (signal.SIG_IGN, None):
                     self._handlers[number] = signal.signal(number, self._hold)
         try:

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from huggingface_hub import try_to_load_from_cache
 
-from jaxparse._models.transformer import TokenEncoder
 from jaxparse._pretrained import Encoder
+from jaxparse.nn._transformer import TokenEncoder
 
 torch = pytest.importorskip("torch", reason="the oracle needs torch")
 transformers = pytest.importorskip("transformers", reason="the oracle needs transformers")

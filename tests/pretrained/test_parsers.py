@@ -9,14 +9,13 @@ import pytest
 
 import jaxparse
 from jaxparse import JaxparseError, Parser
-from jaxparse._batching import stack
-from jaxparse._models.noise import Noise
 from jaxparse._pretrained import Encoder
-from jaxparse._systems import new_system
+from jaxparse._stages import new_stage
+from jaxparse.features._batches import stack
 from jaxparse.treebank import check_tree
 from tests.pretrained.tiny import write_tiny_encoder
-from tests.support import chinese, random_params, sample, tiny, untrained
-from tests.systems.exporting import assert_exports
+from tests.stages.exporting import assert_exports
+from tests.support import chinese, params_of, predictor_of, random_params, sample, tiny, untrained
 
 TRAIN = sample("train", longest=7)
 
@@ -40,13 +39,13 @@ def test_a_frozen_parser_stores_which_encoder_it_needs_and_none_of_its_weights(f
     out, parser = frozen
     stored = json.loads((out / "model.json").read_text())["recipe"]["pretrained"]
     assert (stored["name"], stored["fingerprint"]) == (str(bert), Encoder.open(bert).fingerprint)
-    assert "transformer" not in parser._params
+    assert "transformer" not in params_of(parser)
     assert Parser.load(out).parse(TRAIN, confidence=True) == parser.parse(TRAIN, confidence=True)
 
 
 def test_the_mix_standardises_the_training_sentences_states(frozen):
-    system, mix = frozen[1]._predictor.system, frozen[1]._params["constants"]["mix"]
-    states = np.concatenate([tokens.contextual[1:] for tokens in system.read(TRAIN)])
+    stage, mix = predictor_of(frozen[1]).stage, params_of(frozen[1])["constants"]["mix"]
+    states = np.concatenate([tokens.contextual[1:] for tokens in stage.inputs.encode(TRAIN)])
     standard = (states - np.asarray(mix["mean"])) / np.asarray(mix["deviation"])
     np.testing.assert_allclose(standard.mean(axis=0), 0, atol=1e-3)
     np.testing.assert_allclose(standard.std(axis=0), 1, atol=1e-3)
@@ -73,12 +72,12 @@ def test_a_run_resumes_with_a_moved_encoder_and_can_be_gone_on_from(frozen, bert
     with pytest.raises(KeyboardInterrupt):
         jaxparse.train(recipe("default", bert), TRAIN, TRAIN, out=out, on_epoch=interrupt)
     resumed = jaxparse.train(recipe("default", moved), TRAIN, TRAIN, out=out).parser
-    jax.tree.map(np.testing.assert_array_equal, resumed._params, frozen[1]._params)
+    jax.tree.map(np.testing.assert_array_equal, params_of(resumed), params_of(frozen[1]))
 
     further = jaxparse.train(tiny("default", "pretrained.size=8"), TRAIN[:3], init=out).parser
     assert further.recipe.pretrained == resumed.recipe.pretrained
     jax.tree.map(
-        np.testing.assert_array_equal, *(p._params["constants"] for p in (further, resumed))
+        np.testing.assert_array_equal, *(params_of(p)["constants"] for p in (further, resumed))
     )
 
 
@@ -86,7 +85,7 @@ def test_a_run_resumes_with_a_moved_encoder_and_can_be_gone_on_from(frozen, bert
 @pytest.mark.parametrize("finetune", [False, True])
 def test_both_steps_export_for_accelerators(bert, finetune):
     settings = f"pretrained.finetune={finetune}", "encoder.dtype=bfloat16"
-    assert_exports(new_system(recipe("default", bert, *settings), TRAIN)[0], TRAIN, width=30)
+    assert_exports(new_stage(recipe("default", bert, *settings), TRAIN)[0], TRAIN, width=30)
 
 
 @pytest.mark.slow
@@ -95,12 +94,12 @@ def test_before_any_step_fine_tuning_has_the_frozen_loss(bert, name):
     sentences = chinese("train")[:4] if name == "chinese" else sample("train")[:4]
     losses = []
     for finetune in (False, True):
-        system, _ = new_system(recipe(name, bert, f"pretrained.finetune={finetune}"), sentences)
+        stage, _ = new_stage(recipe(name, bert, f"pretrained.finetune={finetune}"), sentences)
         if not finetune:
-            params = random_params(system)
-        params |= system.pretrained_params(sentences)
-        batch = stack(system.training_set(sentences).examples, rows=4, width=64)
-        losses.append(jax.jit(system.loss)(params, batch, Noise()))
+            params = random_params(stage)
+        params |= stage.pretrained_params(sentences)
+        batch = stack(stage.training_set(sentences)[0], rows=4, width=64)
+        losses.append(jax.jit(stage.loss)(params, batch))
     np.testing.assert_allclose(*losses, rtol=2e-3)
 
 
@@ -113,7 +112,7 @@ def test_fine_tuning_moves_the_encoder_learns_and_is_saved(bert, tmp_path):
     assert last.loss < 0.7 * first.loss
     parser = Parser.load(tmp_path)
     pairs = (
-        jax.tree.leaves(w) for w in (parser._params["transformer"], Encoder.open(bert).weights())
+        jax.tree.leaves(w) for w in (params_of(parser)["transformer"], Encoder.open(bert).weights())
     )
     changes = [np.abs(after - before).max() for after, before in zip(*pairs, strict=True)]
     assert 0 < np.median(changes) <= max(changes) < 30 * 2 * 2e-5

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from jaxparse._errors import JaxparseError
-from jaxparse._models.transformer import Subwords, TokenEncoder
 from jaxparse._pretrained import Encoder, storage
 from jaxparse._pretrained.features import batch_shape
+from jaxparse.nn._transformer import Subwords, TokenEncoder
 from tests.pretrained.tiny import HIDDEN, LAYERS, write_tiny_encoder
 
 WINDOW = 8

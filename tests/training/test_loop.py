@@ -1,15 +1,13 @@
-from types import SimpleNamespace
-
 import jax
 import numpy as np
 import pytest
 
 import jaxparse
 from jaxparse import JaxparseError
-from jaxparse._batching import stack
-from jaxparse._systems import new_system
+from jaxparse._stages import new_stage
 from jaxparse._training.step import Trainer
 from jaxparse.evaluation import score
+from jaxparse.features._batches import stack
 from jaxparse.treebank import TreebankError, is_projective
 from tests.support import sample, tagged, tiny, weights
 
@@ -55,8 +53,8 @@ def test_without_dev_the_last_epoch_is_kept_and_the_seed_matters(two_epochs, cap
 
 
 def test_an_interrupted_run_saves_exactly_its_best_epoch(two_epochs, monkeypatch, tmp_path):
-    dev_scores = iter(SimpleNamespace(uas=uas, las=50) for uas in (60, 70, 65, 70))
-    monkeypatch.setattr("jaxparse.evaluation.score", lambda *_, **__: next(dev_scores))
+    dev_scores = iter({"uas": uas, "las": 50} for uas in (60, 70, 65, 70))
+    monkeypatch.setattr("jaxparse._heads.Head.measure", lambda *_: next(dev_scores))
 
     def interrupt(epoch):
         if epoch.epoch == 4:
@@ -71,8 +69,8 @@ def test_an_interrupted_run_saves_exactly_its_best_epoch(two_epochs, monkeypatch
 
 @pytest.mark.parametrize(("recency", "shares"), [(0, [1, 1, 1, 1]), (1, [1, 2, 3, 4])])
 def test_averaged_weights_are_a_mean_over_all_steps(recency, shares):
-    system, _ = new_system(tiny("sparse-fo", f"training.recency={recency}"), SHORT)
-    trainer, examples = Trainer(system), system.training_set(SHORT).examples
+    stage, _ = new_stage(tiny("sparse-fo", f"training.recency={recency}"), SHORT)
+    trainer, examples = Trainer(stage), stage.training_set(SHORT)[0]
     state, history = trainer.start_epoch(trainer.start({}), rate=0.1), []
     for example in examples[:4]:
         state = trainer.step(state, stack([example], rows=1, width=7))

@@ -7,8 +7,8 @@ from jaxparse import Recipe
 from jaxparse._recipes import TrainingConfig
 from jaxparse._summary import Epoch
 from jaxparse._training.corpus import prepare_corpus
+from jaxparse._training.early_stopping import decide
 from jaxparse._training.optimizer import optimizer
-from jaxparse._training.plateau import standing
 from tests.support import chinese, sample
 
 CONFIG = TrainingConfig(epochs=9, learning_rate=8, decay=0.5, decay_patience=2, patience=5)
@@ -30,17 +30,21 @@ CONFIG = TrainingConfig(epochs=9, learning_rate=8, decay=0.5, decay_patience=2, 
     ],
 )
 def test_the_best_epoch_the_rate_and_the_end_follow_from_the_dev_scores(scores, expected):
-    epochs = [Epoch(number, 0, 0, uas, uas) for number, uas in enumerate(scores, 1)]
-    assert standing(CONFIG, epochs, steps_per_epoch=100) == expected
-    assert standing(CONFIG, epochs, steps_per_epoch=3).is_finished == (len(epochs) == 9)
+    epochs = [
+        Epoch(number, 0, 0, uas, uas, {"uas": uas} if uas else {})
+        for number, uas in enumerate(scores, 1)
+    ]
+    assert decide(CONFIG, ["uas"], epochs, steps_per_epoch=100) == expected
+    assert decide(CONFIG, ["uas"], epochs, steps_per_epoch=3).is_finished == (len(epochs) == 9)
 
 
 def test_either_score_can_choose_the_epoch_and_the_other_breaks_ties():
     epochs = [
-        Epoch(n, 0, 0, *scores) for n, scores in enumerate([(9, 5), (7, 7), (8, 7), (9, 6)], 1)
+        Epoch(n, 0, 0, uas, las, {"uas": uas, "las": las})
+        for n, (uas, las) in enumerate([(9, 5), (7, 7), (8, 7), (9, 6)], 1)
     ]
-    for measure, best in [("uas", 4), ("las", 3)]:
-        assert standing(TrainingConfig(choose_by=measure), epochs, 1).best_epoch == best
+    for metrics, best in [(["uas", "las"], 4), (["las", "uas"], 3)]:
+        assert decide(TrainingConfig(), metrics, epochs, 1).best_epoch == best
 
 
 def test_whole_trees_are_held_out_only_if_no_dev_set_is_given_and_there_are_enough():

@@ -36,14 +36,14 @@ pytestmark = pytest.mark.skipif(
 
 @pytest.fixture(scope="module", autouse=True)
 def _compile_once():
-    """Every run here has the same system, so the first one's compiled steps serve all."""
+    """Every run here has the same stage, so the first one's compiled steps serve all."""
 
     def remember(make):
         made = {}
 
-        def build(system):
-            key = system.recipe, json.dumps(system.vocabularies)
-            return made.get(key) or made.setdefault(key, make(system))
+        def build(stage):
+            key = stage.recipe, json.dumps(stage.vocabularies)
+            return made.get(key) or made.setdefault(key, make(stage))
 
         return build
 
@@ -120,7 +120,10 @@ def test_a_failed_write_is_named_and_leaves_the_last_checkpoint(
 
     monkeypatch.setattr(loop, "SAVING_RATIO", 0)
     try:
-        with pytest.raises(JaxparseError, match=r"cannot write the checkpoint: File too large$"):
+        with pytest.raises(
+            JaxparseError,
+            match=r"(state|weights)-\w+: cannot write the checkpoint: File too large$",
+        ):
             train(tmp_path, on_epoch=fill_the_disk, progress=False)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
@@ -136,6 +139,11 @@ def test_a_nan_stops_the_run_and_leaves_the_last_good_checkpoint(unbroken, tmp_p
     with pytest.raises(JaxparseError, match=r"epoch [2-8] diverged"):
         train(tmp_path)
     assert_same_end(tmp_path, train(tmp_path), unbroken)
+
+
+def test_the_backend_is_no_part_of_a_runs_identity(finished):
+    scan = RECIPE.override(["decoder.backend=scan"])
+    assert train(finished, scan, on_epoch=pytest.fail).parser.recipe == scan
 
 
 def test_a_finished_run_is_not_repeated_and_what_a_kill_left_is_removed(unbroken, finished):
@@ -210,12 +218,6 @@ def test_training_goes_on_from_a_model_with_new_words_labels_and_partial_trees(u
 def test_going_on_by_name_keeps_the_stored_settings(unbroken):
     assert entry.named_recipe("default", unbroken[0]) == RECIPE
     assert entry.named_recipe("lstm1-fo", unbroken[0]) == jaxparse.Recipe.named("lstm1-fo")
-
-
-def test_going_on_refuses_a_root_label_that_other_words_had(unbroken):
-    new = tagged(["She", "reads"], None, [2, 0], ["det", "nsubj"])
-    with pytest.raises(JaxparseError, match=r"root label is 'nsubj'.*relabel the roots as 'root'"):
-        train(None, RECIPE, [new] * 6, None, init=unbroken[0])
 
 
 def test_a_root_label_without_a_head_is_a_root_in_training():

@@ -4,19 +4,22 @@ import numpy as np
 import pytest
 
 from jaxparse._recipes import TrainingConfig
-from jaxparse._training.schedule import CELLS, Schedule
+from jaxparse._training.entry import make_batches
+from jaxparse.features import Example
 
+CELLS = 900
 LENGTHS = np.random.default_rng(0).integers(1, 40, 95)
 EXAMPLES = [np.full(length + 1, number) for number, length in enumerate(LENGTHS, 1)]
 
 
-def plan(epoch, breaks=(), cost=lambda width: width, devices=1, **settings):
-    recipe = SimpleNamespace(training=TrainingConfig(**settings))
-    schedule = Schedule(SimpleNamespace(recipe=recipe, breaks=breaks, cost=cost), EXAMPLES, devices)
-    batches = list(schedule.batches(epoch))
-    assert len(batches) == len(schedule)
-    np.testing.assert_equal(list(schedule.batches(epoch, start=3)), batches[3:])
-    return batches
+def plan(epoch, breaks=(), cost=lambda width: width // 2, devices=1, seed=0, **settings):
+    recipe = SimpleNamespace(training=TrainingConfig(max_cells=CELLS, **settings))
+    stage = SimpleNamespace(recipe=recipe, heads=[SimpleNamespace(breaks=breaks, cost=cost)])
+    batches, _ = make_batches(stage, [Example(len(ids) - 1, ids) for ids in EXAMPLES])
+    whole, rest = (list(batches.shuffled([seed, epoch], start=s, devices=devices)) for s in (0, 3))
+    assert len(whole) == len(batches)
+    np.testing.assert_equal(rest, whole[3:])
+    return [batch.arrays for batch in whole]
 
 
 def order(batches):

@@ -1,0 +1,129 @@
+"""What a head has to do."""
+
+import abc
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import flax.linen as nn
+from jaxtyping import Array, Float
+
+from jaxparse._recipes import Recipe
+from jaxparse.evaluation import AttachmentScores
+from jaxparse.features._characters import Text
+from jaxparse.features._vocabulary import Vocabularies
+from jaxparse.nn._tokens import Lengths, Mask, States, Tokens
+from jaxparse.treebank import Sentence
+
+PerSentence = Float[Array, " batch"]
+Module = TypeVar("Module", bound=nn.Module)
+
+
+class Request(NamedTuple):
+    """What a prediction is to give besides the best tree, and what it is to respect."""
+
+    top_k: int | None = None
+    confidence: bool = False
+    keep_annotated: bool = False
+    # The scores and states behind the tree.
+    analysis: bool = False
+
+
+class Encoded(NamedTuple):
+    """A batch inside the network."""
+
+    network: nn.Module
+    tokens: Tokens
+    lengths: Lengths
+    mask: Mask
+    # None for a model without an encoder.
+    states: States | None
+    train: bool
+    # Those of the earlier heads, by name.
+    scores: Mapping[str, Any]
+
+    def inline(self, module: Module) -> Module:
+        """The module, with its weights among the network's own, as stored models have them."""
+        nn.share_scope(self.network, module)
+        return module
+
+
+class Context(NamedTuple):
+    """A batch in prediction."""
+
+    lengths: Lengths
+    states: States
+    request: Request
+    # Those of the earlier heads, by name.
+    predictions: Mapping[str, Any]
+
+
+class Targets(NamedTuple):
+    """A pytree of arrays for each training sentence."""
+
+    arrays: Sequence[Any]
+    # How many gold trees were out of the search's reach, and were replaced by the nearest ones.
+    projectivized: int = 0
+
+
+class Head(abc.ABC):
+    """Sentences to arrays, pure functions on batches of those, and arrays back to sentences.
+
+    A sentence's arrays start with the root and run along its tokens, unless they are `Along`
+    another axis.
+    """
+
+    name: str
+    # The columns that it predicts. With none it is left out, and if later heads predict them all
+    # it only adds its loss.
+    fills: tuple[str, ...]
+    # The dev scores that can choose the best epoch.
+    metrics: tuple[str, ...]
+    # Lengths past which its method changes, so that no bucket may span one.
+    breaks: tuple[int, ...] = ()
+
+    @staticmethod
+    @abc.abstractmethod
+    def serves(recipe: Recipe) -> bool: ...
+
+    @staticmethod
+    @abc.abstractmethod
+    def collect(recipe: Recipe, sentences: Sequence[Sentence], old: Vocabularies) -> Vocabularies:
+        """The vocabularies so far, with its own added or extended."""
+
+    @abc.abstractmethod
+    def __init__(self, recipe: Recipe, vocabularies: Vocabularies) -> None: ...
+
+    @abc.abstractmethod
+    def scores(self, encoded: Encoded) -> Any:
+        """Its layers' result. This runs inside the network's `nn.compact` call."""
+
+    @abc.abstractmethod
+    def targets(self, sentences: Sequence[Sentence]) -> Targets: ...
+
+    @abc.abstractmethod
+    def loss(self, scores: Any, targets: Any, lengths: Lengths) -> PerSentence: ...
+
+    @abc.abstractmethod
+    def predict(self, scores: Any, given: Any, context: Context) -> Any: ...
+
+    @abc.abstractmethod
+    def write(self, text: Any, prediction: Any, request: Request) -> list[Sentence]:
+        """The sentence with one row of a prediction, padding included; or several, best first."""
+
+    def given(self, texts: Sequence[Text], request: Request) -> Sequence[Any]:
+        """The arrays that constrain each prediction. Refuses a request that is beyond it."""
+        return [None] * len(texts)
+
+    def measure(
+        self, gold: Sequence[Sentence], parsed: Sequence[Sentence], official: AttachmentScores
+    ) -> dict[str, float]:
+        """Its `metrics`, in percent."""
+        return {name: getattr(official, name) for name in self.metrics}
+
+    def cost(self, width: int) -> int:
+        """The memory for a sentence of this padded length, in cells of a score table."""
+        return width
+
+    def average(self, members: Sequence[tuple[Any, Any]]) -> Any:
+        """The mean of the scores of such heads, which may have other classes, for an ensemble."""
+        raise NotImplementedError

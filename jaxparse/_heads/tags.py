@@ -1,0 +1,70 @@
+"""One tag for each word."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxparse._heads.base import Context, Encoded, Head, PerSentence, Request, Targets
+from jaxparse._heads.losses import class_loss
+from jaxparse._recipes import Recipe
+from jaxparse._recipes.sections import TaggerConfig
+from jaxparse.features._vocabulary import Classes, Vocabularies, count, extend
+from jaxparse.nn._combined import align
+from jaxparse.nn._dropout import SentenceDropout
+from jaxparse.nn._parts import LabelScores
+from jaxparse.nn._scorers import Dense, hidden_layer
+from jaxparse.nn._tokens import Ids, Lengths
+from jaxparse.treebank import Sentence
+
+
+class TagHead(Head):
+    name = "tags"
+
+    @staticmethod
+    def serves(recipe: Recipe) -> bool:
+        return recipe.tagger.enabled and (recipe.units, recipe.inputs) == ("words", "words")
+
+    @staticmethod
+    def collect(recipe: Recipe, sentences: Sequence[Sentence], old: Vocabularies) -> Vocabularies:
+        tags = (tag for sentence in sentences for tag in getattr(sentence, recipe.tags))
+        return extend(old, {"predicted_tags": count(tag for tag in tags if tag != "_")})
+
+    def __init__(self, recipe: Recipe, vocabularies: Vocabularies) -> None:
+        self._config, self._column = recipe.tagger, recipe.tags
+        self.tags = Classes(vocabularies["predicted_tags"])
+        self.fills = (self._column,) if self.tags else ()
+        self.metrics = ("upos",) if "upos" in self.fills else ()
+
+    def scores(self, encoded: Encoded) -> LabelScores:
+        return classify("tagger", len(self.tags), self._config, encoded)
+
+    def targets(self, sentences: Sequence[Sentence]) -> Targets:
+        return Targets([self.tags.encode(getattr(s, self._column)) for s in sentences])
+
+    def loss(self, scores: LabelScores, targets: Ids, lengths: Lengths) -> PerSentence:
+        return class_loss(scores, targets, lengths)
+
+    def predict(self, scores: LabelScores, given: None, context: Context) -> Ids:
+        return scores.argmax(axis=-1)
+
+    def write(self, text: Sentence, prediction: np.ndarray, request: Request) -> list[Sentence]:
+        tags = self.tags.decode(prediction[1 : len(text) + 1].tolist())
+        if request.keep_annotated:
+            pairs = zip(getattr(text, self._column), tags, strict=True)
+            tags = [tag if given == "_" else given for given, tag in pairs]
+        return [text.with_columns(**{self._column: tags})]
+
+    def average(self, members: Sequence[tuple["TagHead", Any]]) -> LabelScores:
+        ids = (tuple(head.tags.encode(self.tags.names)[1:].tolist()) for head, _ in members)
+        return jnp.stack(list(map(align, [scores for _, scores in members], ids))).mean(axis=0)
+
+
+def classify(name: str, classes: int, config: TaggerConfig, encoded: Encoded) -> LabelScores:
+    """Each token's scores, from one hidden layer."""
+    network, states = encoded.network, encoded.states
+    assert states is not None
+    dropout = SentenceDropout.of(network, config.dropout, len(states), train=encoded.train)
+    hidden = hidden_layer(name, config.mlp_size, states, dropout)
+    return Dense(classes, name=f"{name}_output")(hidden)

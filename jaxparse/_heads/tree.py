@@ -1,0 +1,194 @@
+"""Graph-based parsing: a model scores parts, and a decoder finds the best tree."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxparse._errors import JaxparseError
+from jaxparse._heads.base import Context, Encoded, Head, PerSentence, Request, Targets
+from jaxparse._heads.labels import NOT_ROOT, Labels
+from jaxparse._heads.losses import LOSSES, Gold, class_loss
+from jaxparse._heads.search import AnyScores, Search
+from jaxparse._recipes import DecoderConfig, Recipe
+from jaxparse.features._characters import Text, spell
+from jaxparse.features._vocabulary import ABSENT, Vocabularies, with_root
+from jaxparse.nn import BiaffineScorer, MLPScorer, SentenceDropout
+from jaxparse.nn._combined import WeightedSum
+from jaxparse.nn._lstm import DecoderLSTM, unroll
+from jaxparse.nn._parts import LabelScores, PartScorer
+from jaxparse.nn._sparse import SparseModel
+from jaxparse.nn._tokens import RESERVED, SPARSE, AnyArray, Ids, Lengths, States, is_token
+from jaxparse.treebank import Sentence
+
+
+class Trees(NamedTuple):
+    """The k best, with heads of -1 where there are fewer, and what else was asked for."""
+
+    heads: Int[AnyArray, "*batch k N"]
+    labels: Int[AnyArray, "*batch k N"]
+    totals: Float[AnyArray, "*batch k"]
+    confidences: Float[AnyArray, "*batch k N"] | None = None
+    scores: AnyScores | None = None
+    label_scores: Float[AnyArray, "*batch N N labels"] | None = None
+    states: Float[AnyArray, "*batch N size"] | None = None
+
+
+class TreeHead(Head):
+    name, fills, metrics = "tree", ("heads", "labels"), ("uas", "las")
+
+    @staticmethod
+    def serves(recipe: Recipe) -> bool:
+        return isinstance(recipe.decoder, DecoderConfig) and recipe.units == "words"
+
+    @staticmethod
+    def collect(recipe: Recipe, sentences: Sequence[Sentence], old: Vocabularies) -> Vocabularies:
+        return Labels.collect(sentences, old)
+
+    def __init__(self, recipe: Recipe, vocabularies: Vocabularies) -> None:
+        assert isinstance(recipe.decoder, DecoderConfig)
+        self._recipe, self._tags = recipe, len(vocabularies["tags"])
+        self.labels = Labels(vocabularies)
+        self.search = Search(recipe.decoder, self.labels.single_root)
+        self.breaks = (recipe.decoder.exact_up_to,) if recipe.decoder.parts else ()
+
+    def cost(self, width: int) -> int:
+        return self.search.cost(width)
+
+    def scores(self, encoded: Encoded) -> WeightedSum:
+        recipe, tokens, tags = self._recipe, encoded.tokens, self._tags
+        if (tagged := encoded.scores.get("tags")) is not None:  # Predicted tags will do.
+            is_word, tags = is_token(encoded.lengths, tagged.shape[1]), tagged.shape[2]
+            predicted = len(RESERVED) + tagged.argmax(axis=-1)
+            tokens = tokens._replace(tags=jnp.where(is_word, predicted, tokens.tags))
+        sizes = len(RESERVED) + tags, len(self.labels.classes), recipe.decoder.parts
+        if encoded.states is None:
+            alone = encoded.inline(SparseModel(recipe.encoder.hash_bits, *sizes))
+            return WeightedSum((alone(tokens),), (1.0,))
+        neural = self._neural_scorer(encoded, encoded.states)
+        if not recipe.sparse.hash_bits:
+            return WeightedSum((neural,), (1.0,))
+        sparse = SparseModel(recipe.sparse.hash_bits, *sizes, name=SPARSE)(tokens)
+        return WeightedSum((neural, sparse), (1.0, recipe.sparse.weight))
+
+    def _neural_scorer(self, encoded: Encoded, states: States) -> PartScorer:
+        config, train, dependents = self._recipe.scorer, encoded.train, None
+        if config.pointer_size:
+            # Left to right, each token points at its head. The decoder LSTM never sees earlier
+            # choices, so all arcs are scored (Fernández-González and Gómez-Rodríguez 2019).
+            lstm = DecoderLSTM(config.pointer_size, config.dtype, name="decoder")(states.shape[-1])
+            dropout = SentenceDropout.of(encoded.network, config.dropout, len(states), train=train)
+            dependents = unroll(lstm, states, encoded.mask, dropout)
+        parts = () if self._recipe.loss == "heads" else self._recipe.decoder.parts
+        sizes = len(self.labels.classes), config.mlp_size, parts
+        scorer: Any = (
+            MLPScorer(*sizes)
+            if config.kind == "mlp"
+            else BiaffineScorer(*sizes, config.label_size, config.dropout)
+        )
+        return encoded.inline(scorer)(states, dependents, train=train)
+
+    def targets(self, sentences: Sequence[Sentence]) -> Targets:
+        trees = [with_root(sentence.heads) for sentence in sentences]
+        any_partial = any(None in sentence.heads for sentence in sentences)
+        golds, changed = [], 0
+        for s, heads, target in zip(sentences, trees, self.search.reachable(trees), strict=True):
+            known = np.where(heads == ABSENT, ABSENT, target)
+            changed += bool((known != heads).any())
+            labels = self.labels.encode(s.heads, s.labels)
+            golds.append(Gold(heads, labels, target, known if any_partial else None))
+        return Targets(golds, changed)
+
+    def loss(self, scores: WeightedSum, targets: Gold, lengths: Lengths) -> PerSentence:
+        # Under one loss, an added sparse model would fit the data first and starve the other.
+        return jnp.asarray(
+            sum(
+                LOSSES[loss].tree(self.search, scorer, targets, lengths)
+                + self.label_loss(loss, scorer, targets, lengths)
+                for loss, scorer in zip((self._recipe.loss, "margin"), scores.scorers, strict=False)
+            )
+        )
+
+    def label_loss(
+        self, loss: str, scorer: PartScorer, gold: Gold, lengths: Lengths
+    ) -> PerSentence:
+        scores = self._label_scores(scorer, gold.heads)
+        return class_loss(scores, gold.labels, lengths, LOSSES[loss].label)
+
+    def _label_scores(self, scorer: PartScorer, heads: Ids) -> LabelScores:
+        return self.labels.restrict(scorer.label(jnp.maximum(heads, 0)), heads)
+
+    def given(self, texts: Sequence[Text], request: Request) -> Sequence[Any]:
+        if request.confidence and self._recipe.loss == "margin":
+            raise JaxparseError(
+                f"{self._recipe.name} cannot give confidences: the scores of loss=margin are not "
+                "probabilities. Train with --set loss=crf, or use the recipe default"
+            )
+        if not request.keep_annotated:
+            return [None] * len(texts)
+        return [
+            self.labels.known_heads(text)
+            if isinstance(text, Sentence)
+            else np.full(1 + sum(map(len, spell(text))), ABSENT, np.int32)
+            for text in texts
+        ]
+
+    def predict(self, scores: PartScorer, given: Ids | None, context: Context) -> Trees:
+        (lengths, states, request, _), search = context, self.search
+        batch, size = states.shape[:2]
+        costs = jnp.zeros((batch, size, size))
+        if given is not None:
+            head, known = jnp.arange(size)[None, :, None], given[:, None, :]
+            allowed = (head == known) | (known == ABSENT) | ((known == NOT_ROOT) & (head > 0))
+            costs = jnp.where(allowed, costs, -jnp.inf)
+        tables = search.scores(scores, lengths, costs)
+        heads, totals = search.ranked(tables, lengths, request.top_k)
+        # Tree by tree, since a hundred at once would take gigabytes.
+        labels = jax.lax.map(
+            lambda tree: self.labels.best(scores.label(tree), tree),
+            jnp.maximum(heads, 0).swapaxes(0, 1),
+        )
+        trees = Trees(heads, labels.swapaxes(0, 1), totals)
+        if request.confidence:
+            marginals, arcs = search.arc_marginals(tables, lengths), jnp.maximum(heads, 0)
+            trees = trees._replace(confidences=jnp.take_along_axis(marginals, arcs, axis=1))
+        if request.analysis:
+            by_head = jax.lax.map(
+                lambda head: self._label_scores(scores, jnp.full((batch, size), head)),
+                jnp.arange(size),
+            )
+            trees = trees._replace(
+                scores=tables, label_scores=by_head.swapaxes(0, 1), states=states
+            )
+        return trees
+
+    def write(self, text: Sentence, prediction: Trees, request: Request) -> list[Sentence]:
+        sentence, words, parses = text.without_ratings(), slice(1, len(text) + 1), []
+        for rank in np.flatnonzero(prediction.heads[:, 1] >= 0).tolist():
+            labels = [self.labels.names[id] for id in prediction.labels[rank, words].tolist()]
+            if request.keep_annotated:
+                labels = [given or label for given, label in zip(text.labels, labels, strict=True)]
+            parse = sentence.with_tree(prediction.heads[rank, words].tolist(), labels)
+            if prediction.confidences is not None:
+                parse = parse.with_columns(confidences=prediction.confidences[rank, words].tolist())
+            if request.top_k is not None:
+                parse = parse.with_rank(rank + 1, float(prediction.totals[rank]))
+            parses.append(parse)
+        if parses:
+            return parses
+        cause = "the model's scores allow no tree; its weights are not finite"
+        if request.keep_annotated:
+            roots = "Exactly" if self.labels.single_root else "At least"
+            cause = (
+                f"the annotation allows no tree. {roots} one word must be the root, and for an "
+                "eisner decoder no arcs may cross"
+            )
+        raise JaxparseError(f"{text.location}: {cause}")
+
+    def average(self, members: Sequence[tuple[Any, Any]]) -> WeightedSum:
+        names = self.labels.classes.names
+        ids = tuple(tuple(head.labels.classes.encode(names)[1:].tolist()) for head, _ in members)
+        return WeightedSum(tuple(s for _, s in members), (1 / len(members),) * len(members), ids)

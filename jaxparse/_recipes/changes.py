@@ -1,0 +1,56 @@
+"""Which settings may change once a model has been trained."""
+
+from jaxparse._errors import RecipeError
+from jaxparse._recipes import old_keys
+from jaxparse._recipes.recipe import Recipe, Settings, by_component
+
+# What may differ when a trained model is run, and besides that when it is trained further.
+_RUN_SETTINGS = (
+    *("decoder.exact_up_to", "decoder.candidates", "decoder.beam", "decoder.backend"),
+    *("sparse.weight", "encoder.dtype", "scorer.dtype", "pretrained.dtype", "pretrained.name"),
+)
+_TRAINING_SETTINGS = ("name", "training.", "pretrained.learning_rate", "pretrained.warmup_steps")
+_INHERITED = (
+    *("embeddings.vectors", "embeddings.vector_size"),
+    *("pretrained.name", "pretrained.revision", "pretrained.fingerprint"),
+)
+
+
+def differences(first: Recipe, second: Recipe, allowed: tuple[str, ...] = ()) -> list[str]:
+    """The keys whose values differ, less those that start with an allowed one."""
+    before, after = by_component(first), by_component(second)
+    keys = [key for key in after | before if before.get(key) != after.get(key)]
+    return _spell(first, [key for key in keys if not key.startswith(("decoder.backend", *allowed))])
+
+
+def override_search(recipe: Recipe, settings: Settings) -> Recipe:
+    """Override only what a trained model's weights do not depend on."""
+    changed, known = recipe.override(settings), by_component(recipe)
+    _allow_only(recipe, changed, [key for key in _RUN_SETTINGS if known.get(key) is not None])
+    return changed
+
+
+def continue_from(trained: Recipe, recipe: Recipe) -> Recipe:
+    """The recipe with what training filled in before, if the trained weights fit it."""
+    known, given = by_component(trained), by_component(recipe)
+    recipe = recipe.override(
+        {key: known[key] for key in _INHERITED if key in known and given.get(key, True) is None}
+    )
+    keys = [key for key, value in known.items() if value is not None]
+    free = [key for key in keys if key in _RUN_SETTINGS or key.endswith("dropout")]
+    if trained.units == "words" and not trained.decoder.parts:  # Arc scores serve any of them.
+        free += ["decoder.kind", "loss"]
+    _allow_only(trained, recipe, [*free, *_TRAINING_SETTINGS])
+    return recipe
+
+
+def _allow_only(trained: Recipe, changed: Recipe, allowed: list[str]) -> None:
+    for key in differences(trained, changed, tuple(allowed)):
+        names = ", ".join(f"{n}*" if n.endswith(".") else n for n in _spell(trained, allowed))
+        raise RecipeError(f"{key} cannot change after training; only these can: {names}")
+    if trained.pretrained.name and not changed.pretrained.name:
+        raise RecipeError("pretrained.name cannot be removed after training")
+
+
+def _spell(recipe: Recipe, keys: list[str]) -> list[str]:
+    return list(dict.fromkeys(old_keys.spelling(recipe.encoder.kind, key) for key in keys))

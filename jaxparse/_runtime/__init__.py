@@ -1,0 +1,1 @@
+"""Running a model: devices, memory, batch shapes and compiled programs."""

@@ -1,0 +1,136 @@
+"""A stage: all that training, checkpoints and prediction see of a model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import PRNGKeyArray
+
+from jaxparse._errors import JaxparseError
+from jaxparse._heads import HEADS
+from jaxparse._heads.base import PerSentence
+from jaxparse._recipes import Recipe
+from jaxparse._stages.network import Network
+from jaxparse.features._batches import Batch, Example, stack
+from jaxparse.features._characters import Text
+from jaxparse.features._inputs import Inputs
+from jaxparse.features._units import UNITS
+from jaxparse.features._vectors import read_vectors
+from jaxparse.features._vocabulary import Vocabularies, extend
+from jaxparse.nn._dropout import SEEDS, Seeds
+from jaxparse.nn._tokens import CONSTANTS, Lengths, Mask, States, Tokens
+from jaxparse.treebank import Sentence
+
+Params = dict[str, Any]
+
+
+class Stage:
+    """Features, an encoder and heads. It holds no weights, and its array functions are pure."""
+
+    def __init__(self, recipe: Recipe, vocabularies: Vocabularies) -> None:
+        self.vocabularies = vocabularies
+        self.inputs = Inputs(recipe, vocabularies)
+        self.recipe = _with_pretrained_identity(recipe, self.inputs)
+        heads = [head(recipe, vocabularies) for head in HEADS if head.serves(recipe)]
+        self.heads = tuple(head for head in heads if head.fills)
+        self.network = Network(recipe, self.inputs, self.heads, parent=None)
+        # The heads that predict. Each column is the last one's that fills it.
+        fillers = {column: head for head in self.heads for column in head.fills}
+        self.outputs = tuple(head for head in self.heads if head in fillers.values())
+        self.needs = self.inputs.needs
+
+    def members(self, params: Params) -> list[tuple["Stage", Params]]:
+        return [(self, params)]
+
+    def read(self, texts: Sequence[Text], *, training: bool = False) -> list[Example]:
+        encoded = self.inputs.encode(texts, training=training)
+        return [Example(len(tokens.words) - 1, tokens) for tokens in encoded]
+
+    def training_set(self, sentences: Sequence[Sentence]) -> tuple[list[Example], int]:
+        """Examples for `loss`, and how many gold trees were replaced by ones within reach."""
+        targets = {head.name: head.targets(sentences) for head in self.heads}
+        examples = [
+            Example(length, (tokens, {name: each.arrays[i] for name, each in targets.items()}))
+            for i, (length, tokens) in enumerate(self.read(sentences, training=True))
+        ]
+        return examples, sum(each.projectivized for each in targets.values())
+
+    def init(self, key: PRNGKeyArray) -> Params:
+        lengths, tokens, mask = stack([Example(0, self.inputs.blank())], rows=1, width=1)
+        variables = dict(self.network.init(key, tokens, lengths, mask, train=False))
+        if others := variables.keys() - {"params", CONSTANTS, "intermediates"}:
+            raise JaxparseError(
+                f"the encoder {self.recipe.encoder.kind!r} keeps {min(others)!r}, and only "
+                "parameters are trained and stored; for BatchNorm, use LayerNorm"
+            )
+        constants = {CONSTANTS: variables[CONSTANTS]} if CONSTANTS in variables else {}
+        transformer = self.inputs.contextual.blank_params() if self.inputs.contextual else {}
+        return {**variables["params"], **constants, **transformer}
+
+    def pretrained_params(self, sentences: Sequence[Sentence]) -> Params:
+        """The values that take the place of some of `init`'s, given the training sentences."""
+        return self.inputs.contextual.params(sentences) if self.inputs.contextual else {}
+
+    def scores(
+        self,
+        params: Params,
+        tokens: Tokens,
+        lengths: Lengths,
+        mask: Mask,
+        seeds: Seeds | None = None,
+    ) -> tuple[States, dict[str, Any]]:
+        """The encoder's states and each head's scores. Given each row's seed, it is training."""
+        if self.inputs.contextual:
+            states = self.inputs.contextual.states(params, tokens.contextual, seeds)
+            tokens = tokens._replace(contextual=states)
+        constants = jax.lax.stop_gradient(params.get(CONSTANTS, {}))
+        variables, rngs = {"params": params, CONSTANTS: constants}, None
+        if seeds is not None:  # The stream is for an encoder that uses Flax's own dropout.
+            variables[SEEDS], rngs = {"sentences": seeds}, {"dropout": jax.random.key(seeds[0])}
+        result: Any = self.network.apply(
+            variables, tokens, lengths, mask, train=seeds is not None, rngs=rngs
+        )
+        return result
+
+    def loss(self, params: Params, batch: Batch, seeds: Seeds | None = None) -> PerSentence:
+        lengths, (tokens, targets), mask = batch
+        _, scores = self.scores(params, tokens, lengths, mask, seeds)
+        return jnp.asarray(
+            sum(h.loss(scores[h.name], targets[h.name], lengths) for h in self.heads)
+        )
+
+
+def new_stage(
+    recipe: Recipe, sentences: Sequence[Sentence], old: Vocabularies | None = None
+) -> tuple[Stage, Params]:
+    """A stage with the vocabularies of these training sentences, and its pretrained vectors.
+
+    Its recipe has everything filled in that depends on files. `old` vocabularies are extended.
+    """
+    vocabularies = Inputs.collect(recipe, sentences, old or {})
+    for head in HEADS:
+        if head.serves(recipe):
+            vocabularies = head.collect(recipe, sentences, vocabularies)
+    config, given = recipe.embeddings, {}
+    if config.vectors and old is None:
+        normalise, wanted = UNITS[recipe.units].normalise, vocabularies["words"]
+        words, table = read_vectors(config.vectors, normalise, config.most_vectors, wanted)
+        vocabularies = extend(vocabularies, {"vectors": dict.fromkeys(words, 0)})
+        recipe = recipe.override({"embeddings.vector_size": table.shape[1]})
+        given = {CONSTANTS: {"vectors": {"table": table}}}
+    if (name := recipe.pretrained.name) and Path(name).is_dir():
+        # The parser must find a folder from wherever it is run.
+        recipe = recipe.override({"pretrained.name": str(Path(name).resolve())})
+    return Stage(recipe, vocabularies), given
+
+
+def _with_pretrained_identity(recipe: Recipe, inputs: Inputs) -> Recipe:
+    if inputs.contextual is None:
+        return recipe
+    encoder = inputs.contextual.encoder
+    revision = encoder.revision or recipe.pretrained.revision
+    return recipe.override(
+        {"pretrained": {"revision": revision, "fingerprint": encoder.fingerprint}}
+    )

@@ -1,0 +1,35 @@
+"""What the dev scores so far decide: the best epoch, the learning rate, and when to stop."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from jaxparse._recipes import TrainingConfig
+from jaxparse._summary import Epoch
+
+# On a tiny treebank a few epochs are a few steps, which may pass before any score moves.
+FEWEST_STALLED_STEPS = 200
+
+
+class Decision(NamedTuple):
+    # Until an epoch has been scored it is the latest one, or else 0.
+    best_epoch: int
+    rate: float
+    is_finished: bool
+
+
+def decide(
+    config: TrainingConfig, metrics: Sequence[str], epochs: Sequence[Epoch], steps_per_epoch: int
+) -> Decision:
+    """By the first of `metrics`, and in a tie by the next. A resumed run needs no other state."""
+    best, best_scores, rate, last_change, is_stalled = 0, None, config.learning_rate, 0, False
+    for epoch in epochs:
+        scores = [epoch.dev_scores[name] for name in metrics] if epoch.dev_scores else None
+        if best_scores is None or (scores is not None and scores > best_scores):
+            best, best_scores, last_change = epoch.epoch, scores, epoch.epoch
+        elif scores is not None:
+            if epoch.epoch - last_change >= config.decay_patience:
+                rate, last_change = rate * config.decay, epoch.epoch
+            waited = epoch.epoch - best
+            if config.patience is not None and waited * steps_per_epoch >= FEWEST_STALLED_STEPS:
+                is_stalled = waited >= config.patience
+    return Decision(best, rate, is_stalled or len(epochs) >= config.epochs)

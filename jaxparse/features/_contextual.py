@@ -1,0 +1,79 @@
+"""A pretrained transformer as one of a model's inputs, frozen or fine-tuned."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, UInt32
+
+from jaxparse._pretrained import Encoder
+from jaxparse._recipes.sections import PretrainedConfig
+from jaxparse.features._batches import Along
+from jaxparse.features._characters import Text
+from jaxparse.features._units import Units
+from jaxparse.nn._dropout import Seeds
+from jaxparse.nn._tokens import CONSTANTS, TRANSFORMER
+from jaxparse.nn._transformer import Subwords, TokenEncoder
+from jaxparse.treebank import MAX_WORDS
+
+# So many sentences give the mean and the deviation of the transformer's units.
+SAMPLE = 200
+
+
+class Contextual:
+    def __init__(self, config: PretrainedConfig, units: Units) -> None:
+        self._config, self._units = config, units
+        self.encoder = Encoder.open(
+            str(config.name), revision=config.revision, fingerprint=config.fingerprint
+        )
+        self._groups = min(config.groups, self.encoder.config.layers)
+        self._module = TokenEncoder(self.encoder.config, self._groups, jnp.dtype(config.dtype))
+
+    def inputs(self, texts: Sequence[Text]) -> list[Any]:
+        """For each sentence its frozen states, or else the pieces to compute them from."""
+        if not self._config.finetune:
+            return self._frozen_states(texts)
+        axis = self._units.pieces
+        pieces: list[Any] = self._subwords(texts, most=axis.per_token * MAX_WORDS)
+        return [each._replace(ids=Along(axis, each.ids)) for each in pieces]
+
+    def params(self, texts: Sequence[Text]) -> dict[str, Any]:
+        """The values that training starts from."""
+        sample = self._frozen_states(texts[:: -(-len(texts) // SAMPLE)])
+        states = np.concatenate([sentence[1:] for sentence in sample], dtype=np.float32)
+        # The floor keeps a sample of a word or two from blowing up the rest.
+        mix = {"mean": states.mean(axis=0), "deviation": np.maximum(states.std(axis=0), 0.05)}
+        weights = {TRANSFORMER: self.encoder.weights()} if self._config.finetune else {}
+        return {CONSTANTS: {"mix": mix}, **weights}
+
+    def states(
+        self, params: dict[str, Any], inputs: Any, seeds: Seeds | None
+    ) -> Float[Array, "batch N groups hidden"]:
+        """Sentence by sentence, so that each one's dropout follows from its own seed."""
+
+        def encode(subwords: Subwords, seed: UInt32[Array, ""] | None) -> Any:
+            rngs = None if seed is None else {"dropout": jax.random.key(seed)}
+            weights = {"params": params[TRANSFORMER]}
+            return self._module.apply(weights, subwords, training=seed is not None, rngs=rngs)
+
+        return jax.vmap(encode)(inputs, seeds) if self._config.finetune else jnp.asarray(inputs)
+
+    def blank_states(self) -> Float[np.ndarray, "1 groups hidden"]:
+        return np.zeros((1, self._groups, self.encoder.config.hidden), np.float32)
+
+    def blank_params(self) -> dict[str, Any]:
+        if not self._config.finetune:
+            return {}
+        blank = Subwords(np.zeros((1, 2), np.int32), np.zeros((1, 2, 2), np.int32))
+        shapes = jax.eval_shape(lambda: self._module.init(jax.random.key(0), blank, training=False))
+        return {TRANSFORMER: jax.tree.map(jnp.zeros_like, shapes["params"])}
+
+    def _subwords(self, texts: Sequence[Text], most: int | None = None) -> list[Subwords]:
+        tokens, spaces = map(self._units.tokens, texts), map(self._units.spaces_before, texts)
+        return self.encoder.subwords(list(tokens), spaces=list(spaces), most=most)
+
+    def _frozen_states(self, texts: Sequence[Text]) -> list[np.ndarray]:
+        subwords = self._subwords(texts)
+        return self.encoder.features(subwords, groups=self._groups, dtype=self._config.dtype)

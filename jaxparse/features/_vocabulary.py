@@ -1,0 +1,93 @@
+"""Strings to ids."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import SupportsIndex
+
+import numpy as np
+from jaxtyping import Int32
+
+from jaxparse.nn._tokens import RESERVED, ROOT, UNKNOWN, Bag
+
+# The id of a head, label or tag that is not given, or that no classifier predicts.
+ABSENT = -1
+
+# For each named column, its symbols with their counts, in the order of their ids.
+Vocabularies = Mapping[str, Mapping[str, int]]
+
+
+def count(symbols: Iterable[str], least: int = 1) -> dict[str, int]:
+    """Each symbol's count, most frequent first and otherwise in order of appearance."""
+    return {symbol: n for symbol, n in Counter(symbols).most_common() if n >= least}
+
+
+def extend(old: Vocabularies, new: Vocabularies) -> Vocabularies:
+    """New symbols come after the old ones, which keep their ids.
+
+    A count is the larger of the two, not their sum, since new data often includes the old.
+    """
+    merged = {name: dict(counts) for name, counts in old.items()}
+    for name, counts in new.items():
+        known = merged.setdefault(name, {})
+        known |= {symbol: max(n, known.get(symbol, 0)) for symbol, n in counts.items()}
+    return merged
+
+
+class Vocabulary:
+    """Ids for an input column, and `counts`, how often each id occurs in the training data.
+
+    The ids 0, 1 and 2 are padding, the unknown symbol and the root. They have no string, so no word
+    can be taken for one.
+
+    >>> Vocabulary(count(["a", "b", "b"])).encode(["b", "a", "c"]).tolist()
+    [2, 3, 4, 1]
+    """
+
+    def __init__(self, counts: Mapping[str, int]) -> None:
+        self._ids = {symbol: index for index, symbol in enumerate(counts, start=len(RESERVED))}
+        self.counts = np.array([0] * len(RESERVED) + list(counts.values()), np.int32)
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __contains__(self, symbol: object) -> bool:
+        return symbol in self._ids
+
+    def encode(self, symbols: Iterable[str]) -> Int32[np.ndarray, " N"]:
+        """The root's id, then each symbol's."""
+        return np.array([ROOT, *map(self._ids.get, symbols, itertools.repeat(UNKNOWN))], np.int32)
+
+    def encode_bags(self, bags: Sequence[Sequence[str]], slots: int) -> Bag:
+        """An empty bag for the root, then each token's, which may have `slots` symbols."""
+        sizes = np.array([0, *map(len, bags)])
+        ids = np.zeros((len(sizes), slots), np.int32)
+        ids[np.arange(slots) < sizes[:, None]] = self.encode(itertools.chain(*bags))[1:]
+        return Bag(ids, self.counts[ids])
+
+
+class Classes:
+    """Ids for an output column, which count its `names` from 0.
+
+    >>> Classes(["nsubj", "obj"]).encode(["obj", None, "new"]).tolist()
+    [-1, 1, -1, -1]
+    """
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = tuple(names)
+        self._ids: dict[str | None, int] = {name: id for id, name in enumerate(self.names)}
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def encode(self, names: Iterable[str | None]) -> Int32[np.ndarray, " N"]:
+        """-1 for the root, then each name's id, or -1 where it is missing or unknown."""
+        return with_root(map(self._ids.get, names))
+
+    def decode(self, ids: Iterable[SupportsIndex]) -> list[str]:
+        return [self.names[id] for id in ids]
+
+
+def with_root(ids: Iterable[int | None]) -> Int32[np.ndarray, " N"]:
+    """Heads or classes as the decoders and losses take them, with -1 for the root and for None."""
+    return np.array([ABSENT, *(ABSENT if id is None else id for id in ids)], np.int32)

@@ -1,0 +1,86 @@
+"""Ids, pretrained vectors and a transformer's layers to an encoder's input."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxparse.nn._dropout import SentenceDropout, uniform
+from jaxparse.nn._tokens import CONSTANTS, PADDING, UNKNOWN, AnyArray, Bag, Ids, States
+
+Symbols = Int[AnyArray, "*shape"]
+
+NORMAL = nn.initializers.normal(0.1)
+
+
+class _Table(nn.Module):
+    rows: int
+    size: int
+    alpha: float = 0.0
+    embedding_init: nn.initializers.Initializer = NORMAL
+
+    @nn.nowrap
+    def _look_up(self, ids: Symbols) -> Float[Array, "*shape size"]:
+        table = self.param("embedding", self.embedding_init, (self.rows, self.size), jnp.float32)
+        return jnp.take(table, ids, axis=0)
+
+    @nn.nowrap
+    def _forget(self, ids: Symbols, counts: Symbols, substitute: int, train: bool) -> Symbols:
+        """Rare symbols often go missing in training, as they do in new text."""
+        seeds = SentenceDropout.of(self, self.alpha, len(ids), train=train).seeds
+        if seeds is None:
+            return ids
+        draws = uniform(seeds, self.name or "", *ids.shape[1:])
+        return jnp.where(
+            (counts > 0) & (draws < self.alpha / (self.alpha + counts)), substitute, ids
+        )
+
+
+class Embedding(_Table):
+    """A vector of `size` for each of `rows` ids, with word dropout.
+
+    In training, a symbol with the count c is unknown with probability alpha / (alpha + c).
+    """
+
+    @nn.compact
+    def __call__(self, ids: Ids, counts: Ids | None = None, *, train: bool = False) -> States:
+        return self._look_up(ids if counts is None else self._forget(ids, counts, UNKNOWN, train))
+
+
+class BagEmbedding(_Table):
+    """The sum of the vectors of each position's known features, which are dropped likewise."""
+
+    @nn.compact
+    def __call__(self, bag: Bag, *, train: bool = False) -> States:
+        ids = self._forget(bag.ids, bag.counts, PADDING, train)
+        return self._look_up(ids).sum(axis=-2, where=(ids > UNKNOWN)[..., None])
+
+
+class FrozenVectors(nn.Module):
+    """Pretrained vectors, under a learned projection to `size`."""
+
+    shape: tuple[int, int]
+    size: int
+
+    @nn.compact
+    def __call__(self, ids: Ids) -> States:
+        table = self.variable(CONSTANTS, "table", jnp.zeros, self.shape, jnp.float16).value
+        return nn.Dense(self.size)(table[ids].astype(jnp.float32))
+
+
+class LayerMix(nn.Module):
+    """A learned mix of a transformer's layers, projected to `size`."""
+
+    size: int
+    dropout: float
+
+    @nn.compact
+    def __call__(self, layers: Float[AnyArray, "batch N groups hidden"], *, train: bool) -> States:
+        # A few units of these models are a hundred times the rest, and would drown them.
+        mean = self.variable(CONSTANTS, "mean", jnp.zeros, layers.shape[2:]).value
+        deviation = self.variable(CONSTANTS, "deviation", jnp.ones, layers.shape[2:]).value
+        weights = jax.nn.softmax(self.param("weights", nn.initializers.zeros, layers.shape[2:3]))
+        scaled = (layers - mean[None, None]) * (weights[:, None] / deviation)[None, None]
+        dropout = SentenceDropout.of(self, self.dropout, len(layers), train=train)
+        # Adam moves all of a unit's many weights at once, so the output is scaled down.
+        return nn.Dense(self.size)(dropout.elements("mix", scaled.sum(axis=2))) / 4

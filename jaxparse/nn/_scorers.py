@@ -1,0 +1,223 @@
+"""States to the scores of parts and labels: by MLPs as in the study, or by products."""
+
+import functools
+import operator
+
+import flax.linen as nn
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float
+
+from jaxparse.decoders import Scores
+from jaxparse.nn._dropout import SentenceDropout
+from jaxparse.nn._parts import ROLES, LabelScores, PartScores, Positions, count_parts, dense_table
+from jaxparse.nn._tokens import AnyArray, Ids, States, at
+
+# Bounds a role's term in a hidden layer, so that exp(2 * the sum of four) fits in float32.
+TERM_LIMIT = 10.0
+
+glorot = nn.initializers.glorot_uniform()
+Dense = functools.partial(nn.Dense, kernel_init=glorot)
+
+
+@struct.dataclass
+class PartMLP:
+    """The MLP `output . tanh(sum of one term per role)`, ready to score any parts.
+
+    tanh(a + b) = 1 - 2 / (1 + exp(2a) exp(2b)), so the exponentials are taken once per word,
+    which leaves a product and a division for each of the n^2 to n^4 parts.
+    """
+
+    factors: dict[str, States]
+    output: Float[AnyArray, " size"]
+
+    def __call__(self, positions: Positions) -> PartScores:
+        factors = (at(factor, positions[role]) for role, factor in self.factors.items())
+        product = functools.reduce(operator.mul, factors)
+        output = jnp.broadcast_to(self.output, product.shape)
+        return self.output.sum() - 2 * (output / (1 + product)).sum(axis=-1)
+
+    def footprint(self, positions: Positions) -> int:
+        return count_parts(positions) * len(self.output)
+
+
+@struct.dataclass
+class PartProduct:
+    """The sum over units of a product with one factor per role.
+
+    With two roles this is biaffine scoring (Dozat and Manning 2017). With three it is triaffine,
+    the weight tensor being a sum of `size` outer products.
+    """
+
+    factors: dict[str, States]
+
+    def __call__(self, positions: Positions) -> PartScores:
+        factors = {role: at(factor, positions[role]) for role, factor in self.factors.items()}
+        dependent = factors.pop("dependent")
+        others = functools.reduce(operator.mul, factors.values())
+        return jnp.einsum("...r,...r->...", others, dependent)
+
+    def footprint(self, positions: Positions) -> int:
+        """The dependent's factor joins in one matrix product, which holds no value per unit."""
+        others = {role: position for role, position in positions.items() if role != "dependent"}
+        return count_parts(others) * self.factors["head"].shape[-1]
+
+
+@struct.dataclass
+class LabelMLP:
+    heads: States
+    dependents: States
+    kernel: Float[AnyArray, "size labels"]
+    bias: Float[AnyArray, " labels"]
+
+    def __call__(self, heads: Ids) -> LabelScores:
+        hidden = jnp.tanh(at(self.heads, heads) + self.dependents)
+        return hidden @ self.kernel + self.bias[None, None]
+
+
+@struct.dataclass
+class LabelBiaffine:
+    """Both sides start with a constant 1, so the kernel holds the linear terms and the bias."""
+
+    heads: States
+    dependents: States
+    kernel: Float[AnyArray, "size labels size"]
+
+    def __call__(self, heads: Ids) -> LabelScores:
+        return biaffine(at(self.heads, heads), self.kernel, self.dependents)
+
+
+@struct.dataclass
+class NeuralScorer:
+    """Encoded sentences, ready to score any of their parts. This is a `PartScorer`."""
+
+    tables: dict[str, PartMLP | PartProduct]
+    _label: LabelMLP | LabelBiaffine
+
+    def scores(self) -> Scores:
+        """The scores of all parts, as the decoders and the losses take them."""
+        batch, size, _ = self._label.heads.shape
+        return Scores(**{table: dense_table(self, table, batch, size) for table in self.tables})
+
+    def label(self, heads: Ids) -> LabelScores:
+        """The score of each label on the arc to each word from `heads[batch, N]`."""
+        return self._label(heads)
+
+    def score(self, table: str, positions: Positions) -> PartScores:
+        """The scores of some parts, given as arrays of positions for each role, that broadcast."""
+        return self.tables[table](positions)
+
+    def footprint(self, table: str, positions: Positions) -> int:
+        return self.tables[table].footprint(positions)
+
+
+class MLPScorer(nn.Module):
+    """The study's scorer: one tanh layer per role, then one MLP per kind of part over those.
+
+    `parts` names the tables of `Scores` beyond arcs. `dependents` are the states for that role,
+    if it has its own.
+    """
+
+    labels: int
+    size: int = 100
+    parts: tuple[str, ...] = ()
+
+    @nn.compact
+    def __call__(
+        self, states: States, dependents: States | None = None, *, train: bool = False
+    ) -> NeuralScorer:
+        size, given = self.size, _by_role(self.parts, states, dependents)
+        in_role = {role: jnp.tanh(Dense(size, name=role)(given[role])) for role in given}
+
+        def part(table: str) -> PartMLP:
+            factors = {}
+            for role in ROLES[table]:
+                # A layer over concatenated roles is a sum of one layer per role, with one bias.
+                layer = Dense(size, use_bias=role == "dependent", name=f"{table}_{role}")
+                factors[role] = jnp.exp(2 * jnp.clip(layer(in_role[role]), -TERM_LIMIT, TERM_LIMIT))
+            return PartMLP(factors, self.param(f"{table}_output", glorot, (size, 1))[:, 0])
+
+        label = LabelMLP(
+            Dense(size, name="label_head", use_bias=False)(given["head"]),
+            Dense(size, name="label_dependent")(given["dependent"]),
+            self.param("label_kernel", glorot, (size, self.labels)),
+            self.param("label_bias", nn.initializers.zeros, (self.labels,)),
+        )
+        return NeuralScorer({table: part(table) for table in ("arcs", *self.parts)}, label)
+
+
+class BiaffineScorer(nn.Module):
+    """One ELU layer per role, then a product per kind of part. It is called as `MLPScorer` is.
+
+    All scores start at 0.
+    """
+
+    labels: int
+    size: int = 100
+    parts: tuple[str, ...] = ()
+    label_size: int = 100
+    dropout: float = 0.0
+
+    @nn.compact
+    def __call__(
+        self, states: States, dependents: States | None = None, *, train: bool = False
+    ) -> NeuralScorer:
+        size, given = self.size, _by_role(self.parts, states, dependents)
+        dropout = SentenceDropout.of(self, self.dropout, len(states), train=train)
+        in_role = {role: hidden_layer(role, size, given[role], dropout) for role in given}
+
+        def factor(table: str, role: str) -> States:
+            if (table, role) == ("arcs", "head"):  # One matrix between two roles is enough.
+                return in_role[role] / size**0.5
+            init = nn.initializers.zeros if role == "dependent" else glorot
+            values = nn.Dense(size, kernel_init=init, name=f"{table}_{role}")(in_role[role])
+            return values / size**0.5 if role == "head" else values
+
+        tables: dict[str, PartMLP | PartProduct] = {
+            table: PartProduct({role: factor(table, role) for role in ROLES[table]})
+            for table in ("arcs", *self.parts)
+        }
+        sides = given["head"], given["dependent"]
+        return NeuralScorer(
+            tables, biaffine_labels(self, self.label_size, self.labels, *sides, dropout)
+        )
+
+
+def _by_role(
+    parts: tuple[str, ...], states: States, dependents: States | None
+) -> dict[str, States]:
+    given = {role: states for table in ("arcs", *parts) for role in ROLES[table]}
+    return given if dependents is None else given | {"dependent": dependents}
+
+
+def biaffine(
+    left: Float[Array, "*rows size"],
+    kernel: Float[AnyArray, "size classes size"],
+    right: Float[Array, "*rows size"],
+) -> Float[Array, "*rows classes"]:
+    by_class = left.reshape(-1, len(kernel)) @ kernel.reshape(len(kernel), -1)
+    by_class = by_class.reshape(*left.shape[:-1], *kernel.shape[1:])
+    return jnp.einsum("...cs,...s->...c", by_class, right)
+
+
+def with_one(values: Float[Array, "*rows size"]) -> Float[Array, "*rows size+1"]:
+    return jnp.concatenate([jnp.ones_like(values[..., :1]), values], axis=-1)
+
+
+def hidden_layer(name: str, size: int, states: States, dropout: SentenceDropout) -> States:
+    return dropout.units(name, nn.elu(Dense(size, name=name)(states)))
+
+
+def biaffine_labels(
+    module: nn.Module,
+    size: int,
+    labels: int,
+    heads: States,
+    dependents: States,
+    dropout: SentenceDropout,
+) -> LabelBiaffine:
+    return LabelBiaffine(
+        with_one(hidden_layer("label_head", size, heads, dropout)),
+        with_one(hidden_layer("label_dependent", size, dependents, dropout)),
+        module.param("label_kernel", nn.initializers.zeros, (size + 1, labels, size + 1)),
+    )

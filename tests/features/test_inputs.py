@@ -1,0 +1,123 @@
+import dataclasses
+import json
+import unicodedata
+
+import jax
+import numpy as np
+import pytest
+
+from jaxparse import JaxparseError
+from jaxparse._stages import new_stage
+from jaxparse.features._inputs import Inputs
+from jaxparse.nn._tokens import RESERVED, UNKNOWN
+from jaxparse.treebank import Sentence
+from tests.support import chinese, sample, tagged, tiny
+
+RECIPE = tiny("lstm1-fo")
+
+
+def collect(recipe, sentences):
+    return new_stage(recipe, sentences)[0].inputs
+
+
+def chain(forms, tags=None, root="root"):
+    return tagged(forms, tags, list(range(len(forms))), [root] + ["dep"] * (len(forms) - 1))
+
+
+def test_odd_forms_are_ordinary_words_also_after_saving():
+    forms = ["_", "#", "#tag", "<pad>", "<unk>", "<root>", "a  b", "a\u2028b", "a\u3000b", "10 000"]
+    sentence = chain(forms)
+    original, _ = new_stage(RECIPE, [sentence])
+    restored = Inputs(RECIPE, json.loads(json.dumps(original.vocabularies)))
+    [before], [after] = original.inputs.encode([sentence]), restored.encode([sentence])
+    assert sorted(before.words[1:]) == list(range(len(RESERVED), len(RESERVED) + len(forms)))
+    np.testing.assert_equal(before, after)
+
+
+def test_case_accents_and_numbers_are_normalised():
+    reader = collect(RECIPE, [chain(["läser", "3", "läser", "husets"])])
+    forms = [unicodedata.normalize("NFD", "LÄSER"), "1,250.5", "huseten", "3rd"]
+    [known, tokens] = reader.encode([chain(["läser", "3", "husets"]), chain(forms)])
+    assert tokens.words.tolist() == [*known.words[:3], UNKNOWN, UNKNOWN]
+    assert tokens.prefixes.tolist() == [*known.prefixes, UNKNOWN]
+    assert tokens.counts[1:].tolist() == [2, 1, 0, 0]
+
+
+@pytest.mark.parametrize("tags", [["_", "_"], ["NOUN", "_"]])
+def test_missing_tags_are_refused_with_the_remedy(tags):
+    with pytest.raises(JaxparseError, match=r"UPOS is '_'.*--inputs words"):
+        collect(RECIPE, sample("train")).encode([tagged(["a", "b"], tags)])
+
+
+def test_training_without_tags_needs_a_recipe_that_reads_none():
+    untagged = chain(["a", "b"], ["_", "_"])
+    with pytest.raises(JaxparseError, match="UPOS is '_'"):
+        collect(RECIPE, [untagged])
+    reader = collect(RECIPE.override(["inputs=words"]), [untagged])
+    bare, rich = reader.encode([Sentence.from_forms(["a", "b"]), chain(["a", "b"], ["X", "DET"])])
+    np.testing.assert_equal(bare, rich)
+
+
+def test_default_reads_forms_alone_or_else_tags_features_and_lemmas():
+    gold = sample("dev")[0]
+    changed = [
+        dataclasses.replace(gold, **{column: (symbol,) * len(gold)})
+        for column, symbol in [("upos", "NOUN"), ("feats", "Number=Plur"), ("lemmas", "the")]
+    ]
+    for inputs, is_read in [("words", False), ("tags", True)]:
+        reader = collect(tiny("default", f"inputs={inputs}"), sample("train"))
+        first, *others = (jax.tree.leaves(tokens) for tokens in reader.encode([gold, *changed]))
+        assert [not all(map(np.array_equal, first, other)) for other in others] == [is_read] * 3
+
+
+def test_an_unseen_word_shares_its_ngrams_with_seen_ones_however_it_is_composed():
+    reader = collect(tiny("default"), [chain(["Läser", "Läser"])])
+    forms = ["Läser", unicodedata.normalize("NFD", "Läser"), "reser"]
+    [tokens] = reader.encode([Sentence.from_forms(forms)])
+    seen, decomposed, unseen = (set(ids[ids > UNKNOWN]) for ids in tokens.ngrams.ids[1:])
+    assert seen == decomposed
+    assert len(seen & unseen) == len(["r", "er", "ser"])
+
+
+def test_extended_vocabularies_keep_every_old_id():
+    recipe, old_data = tiny("small-data", "inputs=tags"), sample("train")[:20]
+    old, _ = new_stage(recipe, old_data)
+    new, _ = new_stage(recipe, sample("train")[20:], old.vocabularies)
+    assert len(new.inputs.words) > len(old.inputs.words)
+    old_labels, new_labels = (stage.heads[-1].labels.classes.names for stage in (old, new))
+    assert new_labels[: len(old_labels)] == old_labels != new_labels
+    for before, after in zip(old.inputs.encode(old_data), new.inputs.encode(old_data), strict=True):
+        np.testing.assert_equal(before[:3], after[:3])
+        is_known = before.ngrams.ids > UNKNOWN
+        np.testing.assert_equal(before.ngrams.ids[is_known], after.ngrams.ids[is_known])
+
+
+def test_extended_vocabularies_take_the_new_root_label_and_count_old_data_once():
+    recipe, data = tiny("chinese"), chinese("train")
+    old, _ = new_stage(recipe, data)
+    np.testing.assert_equal(
+        new_stage(recipe, data, old.vocabularies)[0].read(data, training=True),
+        old.read(data, training=True),
+    )
+    new, _ = new_stage(recipe, [chain(["我", "來"], root="ROOT")], old.vocabularies)
+    assert [stage.heads[-1].labels.names[-1] for stage in (old, new)] == ["root", "ROOT"]
+
+
+def test_missing_features_and_lemmas_give_a_warning():
+    reader = collect(tiny("default", "inputs=tags"), sample("train"))
+    with pytest.warns(UserWarning, match="reads LEMMA and FEATS"):
+        reader.encode([tagged(["a", "b"])])
+
+
+def test_xpos_can_be_the_tags():
+    tags = collect(RECIPE.override(["tags=xpos"]), sample("train")).tags
+    assert "NN" in tags
+    assert "NOUN" not in tags
+
+
+def test_many_unseen_tags_give_a_warning_and_a_few_do_not():
+    reader = collect(RECIPE, sample("train"))
+    [tokens] = reader.encode([tagged(["a"] * 10, ["NEW"] + ["NOUN"] * 9)])
+    assert tokens.tags[1] == UNKNOWN
+    with pytest.warns(UserWarning, match="UPOS tags were never seen in training"):
+        reader.encode([tagged(["a", "b"], ["DT", "NN"])])

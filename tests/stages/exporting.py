@@ -1,0 +1,33 @@
+import functools
+import re
+
+import jax
+
+from jaxparse._heads import Request
+from jaxparse._runtime.prediction import Predictor
+from jaxparse._training.step import Trainer, train_step
+from jaxparse.features._batches import stack
+
+
+def assert_exports(stage, sentences, width):
+    """Training and prediction lower for CUDA and TPU, with no host callback."""
+    trainer, predictor = Trainer(stage), Predictor(stage)
+    state, rows = trainer.state_shapes(), 8 * trainer.devices.count
+    step = functools.partial(train_step, stage, trainer.devices)
+    has_extras = stage.recipe.loss != "margin" and stage.recipe.decoder.kind != "pointer"
+    request = Request(2, confidence=True, keep_annotated=True) if has_extras else Request()
+    queries = stack(predictor.queries(sentences, request), rows, width)
+    for function, arguments in [
+        (step, (state, stack(stage.training_set(sentences)[0], rows, width))),
+        (predictor.step(request), (state.prediction_params, queries)),
+    ]:
+        leaves, structure = jax.tree.flatten(arguments)
+
+        def on_leaves(*leaves, function=function, structure=structure):
+            return jax.tree.leaves(function(*jax.tree.unflatten(structure, leaves)))
+
+        shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
+        exported = jax.export.export(jax.jit(on_leaves), platforms=["cuda", "tpu"])(*shapes)
+        program = exported.mlir_module()
+        assert "stablehlo.while" in program
+        assert not re.search(r"custom_call @\w*callback|stablehlo\.(send|outfeed)", program)
