@@ -174,6 +174,14 @@ def test_evaluate_scores_as_the_run_did(run, parser):
     parser.recipe = parser.recipe.override(["training.punctuation=false"])
     assert (evaluate(), evaluate("--punct")) == ((3, True), (4, False))
     assert evaluate("--punct-tags VB") == (2, False)
+    parser.recipe = parser.recipe.override({"training.punctuation_tags": ["VB"]})
+    assert (evaluate(), evaluate("--no-punct")) == ((2, True), (2, False))
+
+
+def test_code_is_run_before_the_model_is_loaded(parse):
+    Path("mine.py").write_text("raise SystemError('it ran')")
+    result = parse("a --code mine.py", a=CLEAN)
+    assert (result.status, "it ran" in result.err) == (1, True)
 
 
 def test_a_filter_that_removes_nothing_says_so(run):

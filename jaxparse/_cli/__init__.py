@@ -57,10 +57,8 @@ def run(arguments: Sequence[str]) -> int:
     except OSError as error:
         say(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
         return 1
-    except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
-            raise
-        say("error: out of memory; lower decoder.exact_up_to, or training.batch_size for train")
+    except MemoryError:
+        say("error: out of memory")
         return 1
     except KeyboardInterrupt as interrupt:
         say("interrupted")

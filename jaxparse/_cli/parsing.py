@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import tyro
 from tqdm import tqdm
@@ -117,13 +117,12 @@ def evaluate(
     parser = _load(model, set, code)
     from jaxparse._parser import as_test_input  # which imports JAX
 
-    run: Any = parser.recipe.training
-    run_tags = getattr(run, "punctuation_tags", ())
-    if not (punct or no_punct or punct_tags) and (run_tags or not run.punctuation):
+    run = parser.recipe.training
+    if not (punct or no_punct or punct_tags) and (run.punctuation_tags or not run.punctuation):
         say("the model was trained with --no-punct and is scored so; --punct counts punctuation")
         no_punct = True
     no_punct = no_punct or bool(punct_tags)
-    tags = (punct_tags or run_tags) if no_punct else ()
+    tags = (punct_tags or run.punctuation_tags) if no_punct else ()
 
     inputs = (as_test_input(parser.recipe, sentence) for sentence in expected)
     parse_chunk = functools.partial(parser.parse, confidence=confidence)

@@ -278,29 +278,6 @@ class Sentence:
         tokens = [to_token(names, cells) for cells in self._rows()]
         return conllu.TokenList(tokens, conllu.Metadata(self.metadata), default_fields=names)
 
-    # The members that `_systems` still uses.
-    _is_raw = property(lambda self: self.raw is not None)
-    _misc = property(lambda self: self.misc)
-    _word_location = location_of
-
-    @classmethod
-    def _from_text(cls, text: str, location: str) -> Self:
-        return cls.from_raw(RawText(text, location))
-
-    def _with_words(self, sizes: Iterable[int]) -> Self:
-        assert self.raw
-        return self.from_raw(self.raw, sizes)
-
-    def _with_confidences(self, confidences: Iterable[float] | None) -> Self:
-        return self.with_columns(confidences=confidences) if confidences else self.without_ratings()
-
-    def _without_comments(self, _: object) -> Self:
-        return self
-
-    def _with_comments(self, after: Iterable[str]) -> Self:
-        rank, score = (comment.partition("=")[2] for comment in after)
-        return self.with_rank(int(rank), float(score))
-
     def _rows(self) -> list[tuple[str, ...]]:
         heads = ["_" if head is None else str(head) for head in self.heads]
         labels = [label or "_" for label in self.labels]

@@ -29,7 +29,7 @@ class OneCharacterWords:
     def parse(self, sentences):
         for raw in sentences:
             size = sum(map(len, raw.forms))
-            words = dataclasses.replace(raw._with_words([1] * size), upos=("NN",) * size)
+            words = raw.from_raw(raw.raw, [1] * size).with_columns(upos=["NN"] * size)
             yield words.with_tree([*range(2, size + 1), 0], ["dep"] * size)
 
 
