@@ -45,7 +45,7 @@ def _plan(options: _Options) -> list[Run]:
         for recipe, settings, _ in map(VARIANTS.__getitem__, names)
     ]
     runs = []
-    recipes = apply_settings(recipes, options.settings)
+    recipes = apply_settings([(recipe, options.settings) for recipe in recipes])
     for dataset in map(_with_penn_tags, options.load(_find_treebanks(options))):
         for name, recipe in zip(names, recipes, strict=True):
             configuration = Configuration(
@@ -89,7 +89,8 @@ def _evaluate(
 ) -> tuple[Sequence[Sentence], Scores]:
     """The usual scores, and as `without_punctuation` those that the paper's DEP is one of."""
     predicted, scores = attachment_scores(parser, recipe, gold)
-    paper = evaluation.score(gold, predicted, punctuation=False).to_dict()
+    tags = recipe.training.punctuation_tags
+    paper = evaluation.score(gold, predicted, punctuation=False, punctuation_tags=tags).to_dict()
     del paper["by_relation"]
     return predicted, Scores.model_validate(scores.model_dump() | {"without_punctuation": paper})
 

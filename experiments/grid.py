@@ -19,7 +19,7 @@ from experiments._running.recipes import resolve_recipes
 from experiments._running.records import Sampling
 from experiments._running.runner import Run, attachment_scores, say
 from jaxparse import JaxparseError, Recipe
-from jaxparse.treebank import Treebank, download_treebank, find_treebanks
+from jaxparse.treebank import Treebank, download_treebank, find_files, find_treebanks
 
 _REAL_STUDY = """\
 For the real study, which downloads the paper's UD treebanks and takes many hours on a CPU:
@@ -89,8 +89,8 @@ def _find_corpora(options: _Options) -> dict[str, Sequence[Path]]:
     """For cross-validation: one file, the files of one folder, or each treebank's splits joined."""
     if options.data and not (options.treebanks or options.preset):
         if options.data.is_file():
-            return {options.data.name.rsplit(".conll", 1)[0]: [options.data]}
-        if paths := sorted(options.data.glob("[!.]*.conll*")):
+            return {options.data.name.split(".")[0] or options.data.name: [options.data]}
+        if paths := [p for p in map(Path, find_files([options.data])) if p.parent == options.data]:
             say(f"Cross-validating on {', '.join(path.name for path in paths)}.")
             return {options.data.resolve().name: paths}
     return {t.name: t.train + t.dev + t.test for t in _find_treebanks(options)}

@@ -208,4 +208,4 @@ def _changes(runs: Sequence[Configuration]) -> list[list[str]]:
 
 def _convention_in_words(setting: str) -> str:
     words = {"tags=xpos": "XPOS", "training.punctuation=false": "no punctuation"}
-    return words.get(setting, setting)
+    return words.get(setting, setting.replace("training.punctuation_tags=", "without the tags "))

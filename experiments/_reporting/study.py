@@ -21,7 +21,6 @@ _TABLES: dict[paper.Scale, tuple[str, str]] = {
     "small": ("table4", "Table 4: small training sets"),
 }
 
-_NO_PUNCT = "training.punctuation=false"
 _CHOICE = (
     "The last column is each system's test UAS less that of the one with the best dev UAS, "
     "on the runs that both have."
@@ -148,7 +147,8 @@ def _notes(rows: Sequence[Row]) -> Iterator[str]:
             yield f"With no dev set, no system is marked as the best on {name}."
         if paper.name_in_paper(row.data.treebank) and not (row.paper_name or row.folds):
             yield f"The paper's figures are not beside {name}, whose size is not that of its data."
-    yield from dict.fromkeys(_punctuation(row) for row in rows if _NO_PUNCT in row.conventions)
+    without = [row for row in rows if any("punctuation" in each for each in row.conventions)]
+    yield from dict.fromkeys(map(_punctuation, without))
 
 
 def _punctuation(row: Row) -> str:

@@ -39,6 +39,10 @@ class Options:
     """Train each system with so many seeds, counting up from training.seed."""
     no_punct: bool = False
     """Leave punctuation out of the dev and test scores."""
+    punct_tags: Annotated[tuple[str, ...], tyro.conf.arg(metavar="TAG ...")] = ()
+    """The tags that are punctuation. Implies --no-punct."""
+    code: Annotated[Path | None, tyro.conf.arg(metavar="FILE")] = None
+    """A Python file that registers encoders of your own."""
     encoding: Annotated[str | None, tyro.conf.arg(metavar="NAME")] = None
     """The files' encoding, if it is not UTF-8."""
     skip_invalid: bool = False
@@ -57,7 +61,7 @@ class Options:
         settings = [setting for group in self.set for setting in group]
         if self.epochs is not None:
             settings.append(f"training.epochs={self.epochs}")
-        if self.no_punct:
+        if self.no_punct or self.punct_tags:
             settings.append("training.punctuation=false")
         return settings
 
@@ -85,8 +89,10 @@ class Options:
             load_folds(name, paths, count, encoding=self.encoding, skip_invalid=self.skip_invalid)
         )
 
-    def repeat(self, runs: Sequence[Run]) -> list[Run]:
+    def complete(self, runs: Sequence[Run]) -> list[Run]:
         """Each distinct run once for every seed. A seed's runs all come before the next one's."""
+        if self.punct_tags:  # Not among `settings`, where a tag such as "," would be split.
+            runs = [run.override({"training.punctuation_tags": self.punct_tags}) for run in runs]
         if self.seeds > 1:
             seeded = (
                 (run, run.recipe.training.seed + n) for n in range(self.seeds) for run in runs
@@ -133,6 +139,10 @@ class Experiment(Generic[Own]):
             config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
         )
         try:
+            if options.code:
+                from jaxparse.nn import import_code
+
+                import_code(options.code)
             return self._report(Output(options.out)) if options.report_only else self._run(options)
         except USER_ERRORS as error:
             say(f"error: {error}")
@@ -161,7 +171,7 @@ class Experiment(Generic[Own]):
             raise JaxparseError(f"--out {out.root}: {folder} is not a folder that can be written")
         if options.seeds < 1:
             raise JaxparseError(f"--seeds must be at least 1, not {options.seeds}")
-        runs = options.repeat(self.plan(options))
+        runs = options.complete(self.plan(options))
         out.records.mkdir(parents=True, exist_ok=True)
         failed = execute(take_shard(runs, *share), out, self.evaluate, force=options.force)
 

@@ -79,7 +79,9 @@ def _read(
     """The sentences, and how many were skipped."""
     invalid: list[TreebankError] = []
     on_invalid = invalid.append if skip_invalid else None
-    files = (read(path, encoding=encoding, trees=True, on_invalid=on_invalid) for path in paths)
+    files = (
+        read(path, encoding=encoding, trees="unlabelled", on_invalid=on_invalid) for path in paths
+    )
     return [sentence for file in files for sentence in file], len(invalid)
 
 

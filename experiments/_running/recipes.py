@@ -7,8 +7,6 @@ import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 
-from flax.traverse_util import flatten_dict
-
 from jaxparse import JaxparseError, Recipe
 
 _READERS = {".toml": tomllib.loads, ".json": json.loads}
@@ -25,11 +23,12 @@ def resolve_recipes(
     for first, second in itertools.combinations(recipes, 2):
         if first.name == second.name:
             raise JaxparseError(f"two recipes are called {first.name!r}; rename one of the files")
+    cases = [(recipe, point) for point in _points(sweep) for recipe in recipes]
+    changed = apply_settings([(recipe, [*settings, *point]) for recipe, point in cases])
     resolved: dict[str, Recipe] = {}
-    for point in _points(sweep):
-        for recipe in apply_settings(recipes, [*settings, *point]):
-            if recipe not in resolved.values():  # It may lack a setting that is swept.
-                resolved[" ".join([recipe.name, *point])] = recipe
+    for (_, point), recipe in zip(cases, changed, strict=True):
+        if recipe not in resolved.values():  # It may lack a setting that is swept.
+            resolved[" ".join([recipe.name, *point])] = recipe
     return resolved
 
 
@@ -40,18 +39,30 @@ def built_in(name: str) -> Recipe | None:
         return None
 
 
-def apply_settings(recipes: Sequence[Recipe], settings: Sequence[str]) -> list[Recipe]:
-    """A setting that only some of the recipes have applies to those."""
-    keys = [set(flatten_dict(recipe.model_dump(), sep=".")) for recipe in recipes]
+def apply_settings(cases: Sequence[tuple[Recipe, Sequence[str]]]) -> list[Recipe]:
+    """Each recipe with its settings. One that only some of the recipes have applies to those."""
+    keys = [_keys(*case) for case in cases]
     resolved = []
-    for recipe, own in zip(recipes, keys, strict=True):
+    for (recipe, settings), own in zip(cases, keys, strict=True):
         try:
             resolved.append(recipe.override(settings))
         except JaxparseError:
             foreign = set().union(*keys) - own
-            kept = [text for text in settings if text.partition("=")[0].strip() not in foreign]
-            resolved.append(recipe.override(kept))
+            resolved.append(recipe.override([s for s in settings if _key(s) not in foreign]))
     return resolved
+
+
+def _keys(recipe: Recipe, settings: Sequence[str]) -> set[str]:
+    """The keys that the recipe takes once it has the encoder that the settings name."""
+    kinds = [setting for setting in settings if _key(setting) in ("encoder", "encoder.kind")]
+    try:
+        return set(recipe.override(kinds).settings())
+    except JaxparseError:  # The other settings may mend that, or else it is the error to show.
+        return set(map(_key, settings))
+
+
+def _key(setting: str) -> str:
+    return setting.partition("=")[0].strip()
 
 
 def _load(name: str, defaults: Sequence[str]) -> Recipe:

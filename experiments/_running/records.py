@@ -5,6 +5,7 @@ raise `FORMAT_VERSION` only for a change that an older release would misread.
 """
 
 import codecs
+import copy
 import hashlib
 import json
 import re
@@ -97,15 +98,10 @@ class Configuration(_Frozen):
         """The recipe as this release would dump it, with defaults for the fields added since."""
         try:
             recipe = Recipe.model_validate(self.recipe).model_dump(mode="json")
-        except pydantic.ValidationError:
-            return self.recipe
-        recipe["decoder"].pop("backend", None)  # Every backend finds the same trees.
+        except (pydantic.ValidationError, JaxparseError):  # Its encoder may not be registered.
+            recipe = copy.deepcopy(self.recipe)
+        recipe.get("decoder", {}).pop("backend", None)  # Every backend is exact.
         return recipe
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """`current_recipe` by the dotted keys that `--set` takes."""
-        return flatten_dict(self.current_recipe, sep=".")
 
     @property
     def replicate(self) -> Replicate:
@@ -114,11 +110,10 @@ class Configuration(_Frozen):
 
     def changes(self, recipe: Recipe | None) -> list[str]:
         """The settings that depart from a recipe, or all of them, apart from the seed."""
-        known = flatten_dict(recipe.model_dump(mode="json"), sep=".") if recipe else {}
+        known = {f"{k}={_as_text(v)}" for k, v in (recipe.settings() if recipe else {}).items()}
+        own = flatten_dict(self.current_recipe, sep=".")
         return sorted(
-            f"{key}={_as_text(value)}"
-            for key, value in self.settings.items()
-            if key != "training.seed" and (key not in known or known[key] != value)
+            {f"{k}={_as_text(v)}" for k, v in own.items() if k != "training.seed"} - known
         )
 
     @property
@@ -193,7 +188,7 @@ class Record(_Versioned):
 
 def hash_files(recipe: Recipe) -> dict[str, str]:
     """For `Configuration.files`, so that a changed file makes another run."""
-    settings, hashes = flatten_dict(recipe.model_dump(), sep="."), {}
+    settings, hashes = recipe.settings(), {}
     for key in ("encoder.vectors", "pretrained.name"):
         if settings.get(key) and (path := Path(settings[key])).exists():
             files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
@@ -235,7 +230,7 @@ def read_records(folder: Path) -> dict[Path, Record]:
 
 
 def _as_text(value: Any) -> str:
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return ",".join(map(_as_text, value)) or "none"
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 

@@ -84,8 +84,14 @@ def attachment_scores(
     """Parse gold words or raw text, and count punctuation if the choice of the best epoch did."""
     by_character = recipe.units == "characters"
     predicted = parser.parse([Sentence.from_text(s.text) for s in gold] if by_character else gold)
-    scores = evaluation.score(gold, predicted, punctuation=recipe.training.punctuation)
+    scores = evaluation.score(gold, predicted, **_punctuation(recipe))
     return predicted, Scores.model_validate(scores.to_dict())
+
+
+def _punctuation(recipe: jaxparse.Recipe) -> dict[str, Any]:
+    """The arguments with which training scored the dev set."""
+    config = recipe.training
+    return {"punctuation": config.punctuation, "punctuation_tags": config.punctuation_tags}
 
 
 def take_shard(runs: Sequence[Run], index: int, count: int) -> list[Run]:
@@ -192,7 +198,5 @@ def _train_and_score(run: Run, out: Output, stem: str, evaluate: Evaluate) -> Re
         dev=dev,
         test=test,
         checkpoint=out.checkpoint_name(stem),
-        by_sentence=count_by_sentence(
-            data.test, predicted, punctuation=recipe.training.punctuation
-        ),
+        by_sentence=count_by_sentence(data.test, predicted, **_punctuation(recipe)),
     )

@@ -1,7 +1,7 @@
 """Counts for each test sentence, which let a bootstrap pair two records without their parses."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
@@ -36,9 +36,10 @@ class SentenceCounts(pydantic.BaseModel):
 
 
 def count_by_sentence(
-    gold: Sequence[Sentence], predicted: Sequence[Sentence], *, punctuation: bool
+    gold: Sequence[Sentence], predicted: Sequence[Sentence], **options: Any
 ) -> dict[Arcs, SentenceCounts]:
-    scores = [_score(*pair, punctuation) for pair in zip(gold, predicted, strict=True)]
+    """`options` say how `evaluation.score` treats punctuation."""
+    scores = [_score(*pair, options) for pair in zip(gold, predicted, strict=True)]
     words, system_words, correct = zip(
         *((s.words, s.system_words, s.correct_heads) if s else (0, 0, 0) for s in scores),
         strict=True,
@@ -60,10 +61,10 @@ def count_by_sentence(
 
 
 def _score(
-    gold: Sentence, predicted: Sentence, punctuation: bool
+    gold: Sentence, predicted: Sentence, options: dict[str, Any]
 ) -> evaluation.AttachmentScores | None:
     is_untagged = {*gold.upos, *gold.xpos} == {"_"}
     try:
-        return evaluation.score([gold], [predicted], punctuation=punctuation or is_untagged)
+        return evaluation.score([gold], [predicted], **({} if is_untagged else options))
     except TreebankError:  # The whole split has been scored, so this is punctuation alone.
         return None

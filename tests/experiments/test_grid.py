@@ -198,10 +198,15 @@ def test_a_forced_pass_starts_afresh_and_is_resumed_without_force(run_grid, trai
     assert [path.name for call in first for path in call.out.glob("*")] == ["new"]
 
 
-def test_changed_vectors_make_another_run(run_grid, trainer, data, tmp_path, records):
+@pytest.mark.parametrize("kind", ["lstm", "attention"])
+def test_changed_vectors_make_another_run(run_grid, trainer, data, tmp_path, records, kind):
     for text in ("a 1", "a 1", "a 2"):
         (tmp_path / "vectors").write_text(text)
-        run_grid("--data", data, f"--recipes lstm1-fo --set encoder.vectors={tmp_path}/vectors")
+        run_grid(
+            "--data",
+            data,
+            f"--recipes lstm1-fo --set encoder={kind} encoder.vectors={tmp_path}/vectors",
+        )
     assert len(trainer.take()) == len(records()) == 2
 
 

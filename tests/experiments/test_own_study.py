@@ -6,7 +6,7 @@ import pytest
 
 from jaxparse import Recipe
 from jaxparse.treebank import read
-from tests.experiments.fakes import conll
+from tests.experiments.fakes import UD_WORDS, conll, write_treebank
 
 ONE = "--recipes sparse-fo"
 
@@ -141,3 +141,59 @@ def test_folds_join_a_treebanks_splits_and_stay_apart_from_them(run_grid, traine
 
 def test_one_file_needs_folds(run_grid, trainer, data):
     assert "cross-validate with --folds" in run_grid("--data", data / "train.conllu").stderr
+
+
+def test_punctuation_under_other_tags_is_found_named_or_missed_aloud(
+    run_grid, trainer, tmp_path, records
+):
+    words = [
+        (form, tag, tag, h, label)
+        for (form, *_, h, label), tag in zip(UD_WORDS, "rnp,w", strict=True)
+    ]
+    data = write_treebank(tmp_path / "own", words)
+    assert "leave out 8 of 20" in run_grid("--data", data, ONE, "--no-punct").stdout
+    assert "none was left out" in run_grid("--data", data, ONE, "--punct-tags wp").stdout
+    assert "leave out 12 of 20" in run_grid("--data", data, ONE, "--punct-tags r , w").stdout
+    assert trainer.calls[-1].recipe.training.punctuation_tags == ("r", ",", "w")
+    assert {sum(r.by_sentence["all"].words) - r.test.words for r in records()} == {0}
+
+
+def test_the_backend_is_used_but_makes_no_new_run(run_grid, trainer, data):
+    first = run_grid("--data", data, ONE, "--set decoder.backend=scan")
+    assert run_grid("--data", data, ONE).stdout == first.stdout
+    assert [call.recipe.decoder.backend for call in trainer.calls] == ["scan"]
+    assert "backend" not in first.stdout
+
+
+ENCODER = """
+import flax.linen as nn
+import jaxparse.nn
+
+@jaxparse.nn.register_encoder("grid-dense")
+class Dense(nn.Module):
+    width: int = 8
+
+    @nn.compact
+    def __call__(self, x, mask, *, train):
+        return nn.Dense(self.width)(x)
+"""
+
+
+def test_an_encoder_from_a_file_is_swept_and_its_records_open_without_it(
+    run_grid, trainer, data, tmp_path, out
+):
+    (tmp_path / "dense.py").write_text(ENCODER)
+    sweep = "--recipes default --sweep encoder.kind=lstm,grid-dense encoder.width=4,6"
+    assert "grid-dense" in run_grid("--data", data, sweep).stderr
+    result = run_grid("--data", data, sweep, "--code", tmp_path / "dense.py")
+    assert [getattr(call.recipe.encoder, "width", 0) for call in trainer.calls] == [0, 4, 6]
+    assert "[1] encoder.kind=grid-dense encoder.width=4\n" in result.stdout
+    for path in (out / "records").iterdir():
+        path.write_text(path.read_text().replace("grid-dense", "unregistered"))
+    assert run_grid("--report-only").stdout == result.stdout.replace("grid-dense", "unregistered")
+    assert run_grid("--data", data, ONE).status == 0
+
+
+def test_a_treebank_without_labels_is_scored(run_grid, trainer, tmp_path, records):
+    run_grid("--data", write_treebank(tmp_path / "bare", [(*w[:4], "_") for w in UD_WORDS]), ONE)
+    assert [(record.test.uas, record.test.las) for record in records()] == [(40, 0)]
