@@ -140,7 +140,7 @@ def aligned(first: Any, second: Any) -> tuple[AnyScores, AnyScores]:
         second = _in_slots(second, jnp.asarray(first.candidates))
 
     def with_zeros(scores: AnyScores) -> AnyScores:
-        shape, dtype = scores.arcs.shape, scores.arcs.dtype
+        shape, dtype = scores.arcs.shape, jnp.result_type(scores.arcs)
         lacking = (tables(first).keys() | tables(second).keys()) - tables(scores).keys()
         zeros = {name: jnp.zeros(shape + extra_axes(scores, name), dtype) for name in lacking}
         return with_tables(scores, zeros)

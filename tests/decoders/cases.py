@@ -4,19 +4,27 @@ Compiling takes far longer than running, so every batch of one `Setting` has the
 """
 
 import contextlib
+import copy
 import dataclasses
 import functools
 import itertools
 
 import jax
 import numpy as np
+import pytest
 
 from jaxparse import decoders
+from jaxparse.decoders._native import kernels
 from tests.decoders import oracle
 
 AXES = {"arcs": 2, "siblings": 3, "grandparents": 3, "grand_siblings": 4}
 SLOTS = 3
 K = 9
+
+needs_kernels = pytest.mark.skipif(
+    bool(kernels().missing), reason=f"there are no kernels, because {kernels().missing}"
+)
+BACKENDS = [pytest.param("native", marks=needs_kernels), "scan"]
 
 
 @functools.cache
@@ -41,11 +49,12 @@ class Setting:
     higher: tuple[str, ...] = ()
     pruned: bool = False
     single_root: bool = True
+    backend: str = "scan"
 
     def __str__(self):
         layout = "pruned" if self.pruned else "dense"
         roots = "one_root" if self.single_root else "many_roots"
-        return "-".join([self.decoder, *self.higher, layout, roots])
+        return "-".join([self.decoder, *self.higher, layout, roots, self.backend])
 
     @property
     def names(self):
@@ -64,7 +73,15 @@ class Setting:
         """Any of the decoder's functions as f(scores, lengths), or f(key, scores, lengths)."""
         function = getattr(getattr(decoders, self.decoder), name)
         options = {"k": K} if name == "top_k" else {}
-        return functools.partial(function, single_root=self.single_root, **options)
+        return functools.partial(
+            function, single_root=self.single_root, backend=self.backend, **options
+        )
+
+    def serves(self, name):
+        return self.backend == "scan" or self.decoder == "eisner" or name not in ("top_k", "sample")
+
+    def on(self, backend):
+        return dataclasses.replace(self, backend=backend)
 
 
 FIRST_ORDER = [Setting("mst"), Setting("eisner")]
@@ -73,11 +90,15 @@ FIRST_ORDER = [Setting("mst"), Setting("eisner")]
 # Bounded, since every live program takes some of the process's limited memory maps.
 @functools.lru_cache(maxsize=32)
 def _program(setting, name):
+    if not setting.serves(name):
+        return _program(setting.on("scan"), name)
     function = setting.function(name)
     if name == "sample":
         return hasty_jit(jax.vmap(function, (0, None, None), 1))
     # The commonest settings are called as users call them, with the compiler's defaults.
-    return function if setting in FIRST_ORDER else hasty_jit(function)
+    return (
+        function if setting in FIRST_ORDER or setting.backend == "native" else hasty_jit(function)
+    )
 
 
 def all_settings():
@@ -164,6 +185,11 @@ def many_ties(sentence):
     sentence.apply(np.round)
 
 
+def tenths(sentence):
+    """Ties that the order of a sum decides."""
+    sentence.apply(lambda table: np.round(table) / 10)
+
+
 def junk_where_unused(sentence):
     for name, table in sentence.tables.items():
         junk = sentence.rng.choice([np.nan, np.inf, -np.inf, 3e38], table.shape)
@@ -206,6 +232,11 @@ def spread_over_millions(sentence):
     sentence.apply(lambda table: 1e6 * table)
 
 
+def masked_root(sentence):
+    """Every tree has to cross this mask."""
+    sentence.tables["arcs"][0] = -1e9
+
+
 ACCURATE_KINDS = [
     normal,
     all_equal,
@@ -216,7 +247,7 @@ ACCURATE_KINDS = [
     no_tree_allowed,
     peaked,
 ]
-HUGE_KINDS = [near_a_million, spread_over_millions]
+HUGE_KINDS = [near_a_million, spread_over_millions, masked_root]
 
 
 @functools.cache
@@ -241,6 +272,11 @@ class Batch:
         self.expected = [sentence.enumerate() for sentence in self.sentences]
         tables = self.stack([sentence.tables for sentence in self.sentences], unused=np.nan)
         self.scores = self.wrap(tables)
+
+    def on(self, backend):
+        batch = copy.copy(self)
+        batch.setting = self.setting.on(backend)
+        return batch
 
     def stack(self, dense_tables, unused=0.0):
         """One dict of dense tables per sentence, as one dict of batched tables."""

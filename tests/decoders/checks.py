@@ -102,6 +102,11 @@ def check_sample(batch):
 def check_ranges(batch):
     for table in batch.unwrap(batch.call("marginals")).values():
         assert ((table >= 0) & (table <= 1)).all()
+    arcs = np.asarray(batch.call("marginals").arcs)
+    for by_word, expected, length in zip(
+        arcs.sum(2 if batch.setting.pruned else 1), batch.expected, batch.lengths, strict=True
+    ):
+        assert_allclose(by_word[1 : length + 1], bool(expected.scores), atol=1e-5)
     entropy = batch.call("entropy")
     assert ((entropy >= 0) & np.isfinite(entropy)).all()
 

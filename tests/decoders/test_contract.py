@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxparse.decoders import PrunedScores, Scores
+from jaxparse.decoders._native import kernels
 from tests.decoders import cases, oracle
 from tests.decoders.cases import (
     ACCURATE_KINDS,
@@ -23,10 +24,12 @@ from tests.decoders.cases import (
     K,
     Setting,
     hasty_jit,
+    needs_kernels,
 )
 from tests.decoders.checks import (
     CHECKS,
     HUGE_CHECKS,
+    SAMPLES,
     assert_tables_close,
     draw_samples,
     rounding,
@@ -43,11 +46,38 @@ QUICK = [
 ]
 
 
+def native(settings):
+    return [setting.on("native") for setting in settings]
+
+
+def both(settings):
+    """On each backend, side by side, so that the two share their enumerations."""
+    return [setting.on(backend) for setting in settings for backend in ("native", "scan")]
+
+
+def each_instruction_set(setting):
+    """Repeats a loop's body on each that the processor has, if the setting runs the kernels."""
+    if setting.backend != "native":
+        yield
+        return
+    try:
+        for name in kernels().instruction_sets:
+            yield kernels().use(name)
+    finally:
+        kernels().use(kernels().default)
+
+
 def over(name, values, quick=None):
     """Parametrise `name`. Values outside `quick` go to the slow tier."""
-    slow = {value: [pytest.mark.slow] for value in values if quick and value not in quick}
+
+    def marks(value):
+        if quick and value not in quick:
+            yield pytest.mark.slow
+        if getattr(value, "backend", None) == "native":
+            yield needs_kernels
+
     parameters = [
-        pytest.param(value, id=getattr(value, "__name__", str(value)), marks=slow.get(value, []))
+        pytest.param(value, id=getattr(value, "__name__", str(value)), marks=list(marks(value)))
         for value in values
     ]
     return pytest.mark.parametrize(name, parameters)
@@ -60,13 +90,17 @@ def _release_programs():
 
 
 @functools.cache
-def batch_of(setting, kind):
+def _enumerated(setting, kind):
     return Batch(setting, [kind])
+
+
+def batch_of(setting, kind):
+    return _enumerated(setting.on("scan"), kind).on(setting.backend)
 
 
 def with_plain_arguments(setting, name):
     """Any of the functions as f(scores, lengths)."""
-    function = setting.function(name)
+    function = setting.on(setting.backend if setting.serves(name) else "auto").function(name)
     return functools.partial(function, jax.random.key(0)) if name == "sample" else function
 
 
@@ -74,12 +108,44 @@ def with_plain_arguments(setting, name):
     ("check", "kind"),
     [*itertools.product(CHECKS, ACCURATE_KINDS), *itertools.product(HUGE_CHECKS, HUGE_KINDS)],
 )
-@over("setting", cases.all_settings(), quick=QUICK)
+@over("setting", both(cases.all_settings()), quick=native(QUICK) + FIRST_ORDER)
 def test_agrees_with_enumeration(setting, check, kind):
-    check(batch_of(setting, kind))
+    for _ in each_instruction_set(setting):
+        check(batch_of(setting, kind))
 
 
-@over("setting", QUICK)
+@pytest.mark.parametrize("kind", [cases.all_equal, cases.many_ties, cases.tenths, cases.normal])
+@over("setting", native(QUICK), quick=native(FIRST_ORDER))
+def test_the_backends_give_the_same_trees_under_ties_and_for_one_key(setting, kind):
+    batch, keys = batch_of(setting, kind), jax.random.split(jax.random.key(0), SAMPLES)
+    scan = batch.on("scan")
+    for _ in each_instruction_set(setting):
+        for name in ("decode", "top_k"):
+            assert_array_equal(batch.call(name).heads, scan.call(name).heads)
+        # The chart's rounding can tip a draw that is almost even.
+        assert (batch.call("sample", keys) != scan.call("sample", keys)).mean() < 1e-3
+
+
+@over("setting", both(QUICK), quick=native(QUICK) + FIRST_ORDER)
+def test_nan_in_a_possible_part_shows_in_that_sentence_only(setting):
+    clean = batch_of(setting, cases.normal)
+    for table in setting.names:
+
+        def spoil(sentence, table=table):
+            if sentence.length == 5:
+                part = oracle.parts(sentence.some_tree)[table][2]
+                sentence.tables[table][part] = np.nan
+
+        batch = Batch(setting, [spoil])
+        spoilt = batch.lengths == 5
+        for name in FUNCTIONS[:-1]:
+            results = zip(*(jax.tree.leaves(b.call(name)) for b in (batch, clean)), strict=True)
+            for result, expected in list(results)[setting.pruned and name == "marginals" :]:
+                assert_array_equal(result[~spoilt], expected[~spoilt])
+                assert_array_equal(result[spoilt], -1 if result.dtype == np.int32 else np.nan)
+
+
+@over("setting", both(QUICK), quick=native(QUICK) + FIRST_ORDER)
 @settings(max_examples=8, derandomize=True, deadline=None, database=None)
 @given(
     kinds=st.lists(st.sampled_from(ACCURATE_KINDS), min_size=2, max_size=4, unique=True),
@@ -92,7 +158,7 @@ def test_mixed_kinds_of_scores_agree_with_enumeration(setting, kinds, seed):
         check(batch)
 
 
-@over("setting", FIRST_ORDER)
+@over("setting", both(FIRST_ORDER))
 def test_equal_sentences_are_sampled_independently(setting):
     *_, one, other = draw_samples(batch_of(setting, cases.all_equal))
     assert one != other
@@ -115,7 +181,7 @@ def gradient(batch, name, weights=None):
 
 
 @over("kind", ACCURATE_KINDS)
-@over("setting", [s for s in cases.all_settings() if s.single_root or s in QUICK], quick=QUICK)
+@over("setting", both(QUICK), quick=native(QUICK) + FIRST_ORDER)
 def test_gradient_of_log_partition_is_the_marginals(setting, kind):
     batch = batch_of(setting, kind)
     expected = batch.stack([sentence.marginals() for sentence in batch.expected])
@@ -123,7 +189,7 @@ def test_gradient_of_log_partition_is_the_marginals(setting, kind):
 
 
 @over("kind", ACCURATE_KINDS)
-@over("setting", QUICK, quick=FIRST_ORDER)
+@over("setting", both(QUICK), quick=native(FIRST_ORDER))
 def test_gradient_of_the_best_score_marks_the_best_tree(setting, kind):
     batch = batch_of(setting, kind)
     marks = []
@@ -136,7 +202,7 @@ def test_gradient_of_the_best_score_marks_the_best_tree(setting, kind):
 
 
 @over("kind", ACCURATE_KINDS)
-@over("setting", QUICK, quick=FIRST_ORDER)
+@over("setting", QUICK + native(FIRST_ORDER), quick=native(FIRST_ORDER))
 def test_gradient_of_the_marginals_is_a_covariance(setting, kind):
     batch = batch_of(setting, kind)
     weights = [sentence.tables for sentence in Batch(setting, [], seed=1).sentences]
@@ -149,7 +215,7 @@ def test_gradient_of_the_marginals_is_a_covariance(setting, kind):
 
 
 @over("kind", ACCURATE_KINDS)
-@over("setting", QUICK, quick=FIRST_ORDER)
+@over("setting", QUICK + native(FIRST_ORDER[:1]), quick=native(FIRST_ORDER))
 def test_gradient_of_the_entropy_is_a_covariance(setting, kind):
     batch = batch_of(setting, kind)
     expected = [
@@ -163,8 +229,8 @@ def assert_same_results(actual, expected):
     jax.tree.map(functools.partial(assert_allclose, atol=1e-4, equal_nan=False), actual, expected)
 
 
-@over("name", FUNCTIONS[:-1], quick=["decode"])
-@over("setting", FIRST_ORDER)
+@over("name", FUNCTIONS[:-1])
+@over("setting", both(FIRST_ORDER), quick=native(FIRST_ORDER))
 def test_jit_and_vmap_over_single_sentences_change_nothing(setting, name):
     batch = batch_of(setting, cases.some_forbidden)
     function = with_plain_arguments(setting, name)
@@ -172,8 +238,8 @@ def test_jit_and_vmap_over_single_sentences_change_nothing(setting, name):
     assert_same_results(mapped, function(batch.scores, batch.lengths))
 
 
-@over("name", FUNCTIONS[:-1], quick=["decode"])
-@over("setting", FIRST_ORDER)
+@over("name", FUNCTIONS[:-1])
+@over("setting", both(FIRST_ORDER), quick=native(FIRST_ORDER))
 def test_bare_arcs_with_two_batch_axes_and_no_lengths(setting, name):
     batch = batch_of(setting, cases.normal)
     function = with_plain_arguments(setting, name)
@@ -185,8 +251,8 @@ def test_bare_arcs_with_two_batch_axes_and_no_lengths(setting, name):
     )
 
 
-@over("n", [0, 1], quick=[0])
-@over("setting", FIRST_ORDER)
+@over("n", [0, 1])
+@over("setting", both(FIRST_ORDER), quick=native(FIRST_ORDER))
 def test_arrays_with_room_for_no_word_or_one(setting, n):
     arcs = np.full((n + 1, n + 1), 2, np.float32)
     results = {name: hasty_jit(with_plain_arguments(setting, name))(arcs) for name in FUNCTIONS}
@@ -208,7 +274,9 @@ def test_scores_are_summed_in_float32_or_wider(setting, dtype):
     batch = Batch(setting, [round_to_dtype])
     with jax.enable_x64(dtype == "float64"):
         arcs = batch.scores.arcs.astype(jnp.dtype(dtype))
-        total = np.asarray(hasty_jit(setting.function("log_partition"))(arcs, batch.lengths))
+        total = np.asarray(
+            hasty_jit(setting.on("auto").function("log_partition"))(arcs, batch.lengths)
+        )
     wide, atol = (np.float64, 1e-10) if dtype == "float64" else (np.float32, 1e-4)
     assert total.dtype == wide
     assert_allclose(total, [s.log_partition for s in batch.expected], atol=atol, rtol=0)
@@ -233,18 +301,18 @@ def test_results_keep_their_types_with_64_bit_enabled(setting, name):
     with jax.enable_x64(True):
         for dtype, wide in [(jnp.float16, "float32"), (jnp.float64, "float64")]:
             inputs = abstract_inputs(setting, 4, dtype)
-            result = jax.eval_shape(with_plain_arguments(setting, name), *inputs)
+            result = jax.eval_shape(with_plain_arguments(setting.on("auto"), name), *inputs)
             assert {leaf.dtype.name for leaf in jax.tree.leaves(result)} <= {wide, "int32"}
 
 
 @over("name", FUNCTIONS)
 @over("setting", QUICK, quick=FIRST_ORDER)
-def test_lowers_for_accelerators_to_a_program_of_fixed_size(setting, name):
+def test_exports_for_every_platform_to_a_program_of_fixed_size(setting, name):
     def operations(n):
         leaves, structure = jax.tree.flatten(abstract_inputs(setting, n))
-        function = with_plain_arguments(setting, name)
+        function = with_plain_arguments(setting.on("auto"), name)
         flat = jax.jit(lambda *leaves: jax.tree.leaves(function(*structure.unflatten(leaves))))
-        program = jax.export.export(flat, platforms=["cuda", "tpu"])(*leaves).mlir_module()
+        program = jax.export.export(flat, platforms=["cpu", "cuda", "tpu"])(*leaves).mlir_module()
         return re.findall(r"stablehlo\.(?!constant)\w+", program)
 
     short, long = operations(50), operations(200)

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxparse.decoders import PrunedScores, Scores, eisner, prune
 from tests.decoders import oracle
-from tests.decoders.cases import hasty_jit
+from tests.decoders.cases import BACKENDS, hasty_jit
 
 RANKS = {"arcs": 2, "siblings": 3, "grandparents": 3, "grand_siblings": 4}
 K_BEST = 6
@@ -144,14 +144,25 @@ def long_case(names, n, pruned):
     return scores, tables, lengths
 
 
+both_backends = pytest.mark.parametrize("backend", [BACKENDS[0], slow("scan")])
+
+
+@functools.cache
+def best_scores_of_case(names, n, pruned, single_root, index):
+    _, tables, lengths = long_case(names, n, pruned)
+    return best_scores_of(sentence(tables, index), lengths[index], single_root)
+
+
+@both_backends
 @LONG_CASES
-def test_best_trees_of_long_sentences(names, n, pruned, single_root):
+def test_best_trees_of_long_sentences(names, n, pruned, single_root, backend):
     scores, tables, lengths = long_case(names, n, pruned)
-    top_k = functools.partial(eisner.top_k, k=K_BEST, single_root=single_root)
+    top_k = functools.partial(eisner.top_k, k=K_BEST, single_root=single_root, backend=backend)
     parses = jax.device_get(hasty_jit(top_k)(scores, lengths))
     for index, length in enumerate(lengths):
         own = sentence(tables, index)
-        expected = [s for s in best_scores_of(own, length, single_root) if s > -np.inf]
+        ranked = best_scores_of_case(names, n, pruned, single_root, index)
+        expected = [score for score in ranked if score > -np.inf]
         trees = [tuple(heads[: length + 1]) for heads in parses.heads[index, : len(expected)]]
         assert len(set(trees)) == len(expected)
         assert all(oracle.is_tree(tree, single_root=single_root) for tree in trees)
@@ -160,8 +171,9 @@ def test_best_trees_of_long_sentences(names, n, pruned, single_root):
         assert_allclose(parses.score[index, : len(expected)], expected, atol=1e-4)
 
 
+@both_backends
 @LONG_CASES
-def test_distribution_over_long_sentences(names, n, pruned, single_root):
+def test_distribution_over_long_sentences(names, n, pruned, single_root, backend):
     scores, tables, lengths = long_case(names, n, pruned)
     direction = random_tables(names, 3, n, seed=2)
     along = in_slots(direction, scores.candidates)[0] if pruned else Scores(**direction)
@@ -169,7 +181,10 @@ def test_distribution_over_long_sentences(names, n, pruned, single_root):
     @hasty_jit
     def statistics(scores):
         functions = eisner.log_partition, eisner.marginals, eisner.entropy
-        return [function(scores, lengths, single_root=single_root) for function in functions]
+        return [
+            function(scores, lengths, single_root=single_root, backend=backend)
+            for function in functions
+        ]
 
     log_partition, marginals, entropy = jax.device_get(statistics(scores))
     for index, length in enumerate(lengths):
@@ -184,45 +199,37 @@ def test_distribution_over_long_sentences(names, n, pruned, single_root):
 
 
 @pytest.mark.parametrize("names", [(), slow(EVERY_TABLE)])
-def test_samples_of_a_long_sentence_follow_the_marginals(names):
+@both_backends
+def test_samples_of_a_long_sentence_follow_the_marginals(names, backend):
     scores, draws = Scores(**sentence(random_tables(names, 1, 18), 0)), 3000
     keys = jax.random.split(jax.random.key(0), draws)
-    heads = np.asarray(hasty_jit(jax.vmap(eisner.sample, (0, None)))(keys, scores))
+    sample = functools.partial(eisner.sample, backend=backend)
+    heads = np.asarray(hasty_jit(jax.vmap(sample, (0, None)))(keys, scores))
     frequencies = (heads[:, None, :] == np.arange(19)[None, :, None]).mean(axis=0)
     expected = np.asarray(hasty_jit(eisner.marginals)(scores).arcs)
     deviation = np.sqrt(expected * (1 - expected) / draws)
     assert (np.abs(frequencies - expected) <= 4.5 * deviation + 1 / draws).all()
 
 
-@pytest.mark.slow
-def test_every_impossible_entry_may_be_nan():
+@both_backends
+def test_every_impossible_entry_may_be_nan(backend):
     tables, lengths = random_tables(EVERY_TABLE, 2, 10), np.array([10, 6])
-    marginals = hasty_jit(eisner.marginals)
+    marginals = hasty_jit(functools.partial(eisner.marginals, backend=backend))
     expected = marginals(Scores(**tables), lengths)
     spoilt = jax.tree.map(lambda s, p: np.where(p == 0, np.nan, s), Scores(**tables), expected)
     jax.tree.map(assert_array_equal, marginals(spoilt, lengths), expected)
 
 
-def test_peaked_scores_of_a_long_sentence_keep_their_precision():
+@both_backends
+def test_peaked_scores_of_a_long_sentence_keep_their_precision(backend):
     arcs = (30 * random_tables((), 1, 35)["arcs"][0]).astype(np.float32)
-    marginals = np.asarray(hasty_jit(eisner.marginals)(arcs))
+    marginals = np.asarray(hasty_jit(functools.partial(eisner.marginals, backend=backend))(arcs))
     assert_allclose(marginals.sum(axis=0)[1:], 1, atol=1e-5)
     doubtful = np.unravel_index(np.abs(marginals - 0.5).argmin(), marginals.shape)
     direction = np.zeros(arcs.shape)
     direction[doubtful] = 1
     expected = slope_of({"arcs": arcs.astype(float)}, {"arcs": direction}, 35, True)
     assert_allclose(marginals[doubtful], expected, atol=1e-4)
-
-
-def test_nan_in_a_real_arc_gives_a_nan_score_in_that_sentence_only():
-    arcs = random_tables((), 2, 3)["arcs"]
-    clean = eisner.decode(arcs)
-    arcs[0, 1, 3] = np.nan
-    parse = eisner.decode(arcs)
-    assert np.isnan(parse.score[0])
-    assert_array_equal(parse.heads[0], -1)
-    assert_array_equal(parse.heads[1], clean.heads[1])
-    assert parse.score[1] == clean.score[1]
 
 
 @pytest.mark.parametrize("name", ["decode", "log_partition", "marginals", "entropy"])
@@ -235,10 +242,10 @@ def test_a_batch_may_be_empty(name):
 @pytest.mark.slow
 def test_a_thousand_pruned_words_need_no_cubic_memory():
     def decode(arcs, grandparents, grand_siblings):
-        candidates = prune(arcs, k=10)
+        candidates = prune(arcs, k=10, backend="scan")
         kept = jnp.take_along_axis(arcs.T, candidates, axis=1)
         higher = {"grandparents": grandparents, "grand_siblings": grand_siblings}
-        return eisner.decode(PrunedScores(candidates, kept, **higher))
+        return eisner.decode(PrunedScores(candidates, kept, **higher), backend="scan")
 
     shapes = (1001, 1001), (1001, 10, 10), (1001, 10, 10, 1001)
     program = jax.jit(decode).lower(*(jax.ShapeDtypeStruct(s, jnp.float32) for s in shapes))

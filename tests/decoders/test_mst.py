@@ -8,19 +8,20 @@ import jax
 import networkx as nx
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
-from jaxparse.decoders import Scores, mst
+from jaxparse.decoders import Scores, available_backends, mst
 from jaxparse.decoders._scan.matrix_tree import FORBIDDEN
 from jaxparse.decoders._scan.random_tree import _bypass
 from tests.decoders import oracle
-from tests.decoders.cases import hasty_jit
+from tests.decoders.cases import BACKENDS, hasty_jit
 
 N = 31
 LENGTHS = np.array([30, 30, 23, 12])
 ROOT_PENALTY = 1e5  # costs the oracles nothing, since they work in float64
 
+both_backends = pytest.mark.parametrize("backend", BACKENDS)
 both_root_rules = pytest.mark.parametrize("single_root", [True, False])
 
 
@@ -88,7 +89,8 @@ def score_of(arborescence, arcs):
 @both_root_rules
 def test_decode_agrees_with_networkx(kind, single_root):
     batch = make(kind)
-    parse = compiled(mst.decode, single_root=single_root)(batch, LENGTHS)
+    parse = compiled(mst.decode, single_root=single_root, backend="scan")(batch, LENGTHS)
+    assert_array_equal(mst.decode(batch, LENGTHS, single_root=single_root).heads, parse.heads)
     for arcs, length, heads, score in zip(batch, LENGTHS, *jax.device_get(parse), strict=True):
         best = nx.maximum_spanning_arborescence(graph_of(arcs, length, single_root))
         tree = heads[: length + 1].tolist()
@@ -157,13 +159,16 @@ def by_determinant(arcs, single_root):
 @both_root_rules
 def test_sums_agree_with_a_high_precision_determinant(kind, single_root):
     batch = make(kind)
-    total = compiled(mst.log_partition, single_root=single_root)(batch, LENGTHS)
-    marginals = np.asarray(compiled(mst.marginals, single_root=single_root)(batch, LENGTHS))
     for row in (0, 3):
         used = row, slice(LENGTHS[row] + 1), slice(LENGTHS[row] + 1)
         expected_total, expected_marginals = by_determinant(batch[used], single_root)
-        assert_allclose(total[row], expected_total, atol=1e-4, rtol=3e-7)
-        assert_allclose(marginals[used], expected_marginals, atol=1e-4)
+        for backend in available_backends():
+            total, marginals = (
+                np.asarray(compiled(f, single_root=single_root, backend=backend)(batch, LENGTHS))
+                for f in (mst.log_partition, mst.marginals)
+            )
+            assert_allclose(total[row], expected_total, atol=1e-4, rtol=3e-7)
+            assert_allclose(marginals[used], expected_marginals, atol=1e-4)
 
 
 @pytest.mark.parametrize("kind", [normal, peaked, sparse, nested_cycles, two_cliques])
@@ -190,35 +195,84 @@ def test_the_samplers_walks_agree_with_a_linear_solve():
     assert_allclose(landing, expected, atol=1e-5)
 
 
-def test_one_root_costs_no_precision():
+@both_backends
+def test_one_root_costs_no_precision(backend):
     """A penalty large enough to outweigh these root arcs would round the other scores away."""
     small = 1e-6 * make(normal)
     small[:, 0] = -np.inf
     small[:, 0, 1] = 0
     tempting = small.copy()
     tempting[:, 0] = 1e6 - 1e3 * np.arange(N)
-    expected = compiled(mst.decode, single_root=False)(small, LENGTHS).heads
+    expected = compiled(mst.decode, single_root=False, backend=backend)(small, LENGTHS).heads
     assert (
-        compiled(mst.decode, single_root=True)(tempting, LENGTHS).heads.tolist()
+        compiled(mst.decode, single_root=True, backend=backend)(tempting, LENGTHS).heads.tolist()
         == expected.tolist()
     )
 
 
 @pytest.mark.parametrize("mask", [-1e9, np.finfo(np.float32).min])
-def test_a_very_low_score_acts_like_a_forbidden_arc(mask):
+@both_backends
+def test_a_very_low_score_acts_like_a_forbidden_arc(mask, backend):
     arcs = make(sparse)
     masked = np.maximum(arcs, np.float32(mask))
-    decode, marginals = (compiled(f, single_root=True) for f in (mst.decode, mst.marginals))
+    decode, marginals = (
+        compiled(f, single_root=True, backend=backend) for f in (mst.decode, mst.marginals)
+    )
     assert decode(masked, LENGTHS).heads.tolist() == decode(arcs, LENGTHS).heads.tolist()
     assert_allclose(marginals(masked, LENGTHS), marginals(arcs, LENGTHS), atol=1e-5)
 
 
-def test_a_thousand_words():
+def root_arcs(head, word):
+    return head == 0
+
+
+def arcs_into_a_group(head, word):
+    return (word % 3 == 1) & (head % 3 != 1)
+
+
+def arcs_into_nested_groups(head, word):
+    return ((word > 3) & (head <= 3)) | ((word > 7) & (head <= 7))
+
+
+def all_but_root_arcs_into_two_words(head, word):
+    """With one root, one of the two has to cross the mask."""
+    return (head > 0) & ((word == 2) | (word == 5))
+
+
+@pytest.mark.parametrize("mask", [-1e9, np.finfo(np.float32).min])
+@pytest.mark.parametrize(
+    "masked",
+    [root_arcs, arcs_into_a_group, arcs_into_nested_groups, all_but_root_arcs_into_two_words],
+)
+@both_root_rules
+@both_backends
+def test_a_mask_that_every_tree_must_cross_rounds_nothing_away(masked, mask, single_root, backend):
+    """A mask of -60 already leaves only the trees that cross it least often."""
+    arcs, is_masked = make(normal), masked(*np.indices((N, N)))
+    function = compiled(mst.marginals, single_root=single_root, backend=backend)
+    marginals = np.asarray(function(np.where(is_masked, np.float32(mask), arcs), LENGTHS))
+    used = slice(LENGTHS[3] + 1), slice(LENGTHS[3] + 1)
+    _, expected = by_determinant(np.where(is_masked, -60, arcs[3])[used], single_root)
+    assert_allclose(marginals[3][used], expected, atol=1e-4)
+    assert_allclose(marginals[0].sum(axis=0)[1:], 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("n", [40, 256])
+@both_backends
+def test_equal_scores_under_masked_root_arcs_make_all_heads_equally_likely(n, backend):
+    arcs = np.zeros((n + 1, n + 1), np.float32)
+    arcs[0] = -1e9
+    marginals = compiled(mst.marginals, backend=backend)(arcs)
+    assert_allclose(marginals[:, 1:], (1 - np.eye(n + 1)[:, 1:]) / n, rtol=1e-3)
+
+
+@both_backends
+def test_a_thousand_words(backend):
     arcs = np.random.default_rng(0).normal(size=(1001, 1001)).astype(np.float32)
     chain = np.random.default_rng(1).permutation(1000) + 1
     arcs[[0, *chain[:-1]], chain] = 10
     arcs[chain[1], chain[0]] = 11  # a cycle that has to be broken
-    heads = np.asarray(compiled(mst.decode)(arcs).heads)
+    heads = np.asarray(compiled(mst.decode, backend=backend)(arcs).heads)
     assert heads[chain].tolist() == [0, *chain[:-1]]
 
 

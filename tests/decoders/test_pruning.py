@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxparse.decoders import PrunedScores, Scores, eisner, prune
 from tests.decoders import oracle
-from tests.decoders.cases import hasty_jit
+from tests.decoders.cases import hasty_jit, needs_kernels
 
 N, K = 5, 3
 LENGTHS = np.array([5, 5, 4, 2, 1, 0])
@@ -16,9 +16,9 @@ NOTHING = np.full((len(LENGTHS), N + 1), -1)
 
 
 @functools.cache
-def pruner(k=K, single_root=True):
+def pruner(k=K, single_root=True, backend="auto"):
     def function(arcs, lengths, keep):
-        return prune(arcs, lengths, k=k, keep=keep, single_root=single_root)
+        return prune(arcs, lengths, k=k, keep=keep, single_root=single_root, backend=backend)
 
     return hasty_jit(function)
 
@@ -55,6 +55,19 @@ def test_candidates_are_the_heads_with_the_best_trees(seed, k, single_root):
             assert len(set(row[: len(expected)]) - {-1}) == len(expected)
             assert_allclose(merits[row[: len(expected)]], expected, atol=1e-5)
             assert_array_equal(row[len(expected) :], -1)
+
+
+@needs_kernels
+@pytest.mark.parametrize("single_root", [True, False])
+def test_the_backends_choose_the_same_candidates(single_root):
+    rng = np.random.default_rng(0)
+    arcs = (
+        np.round(rng.normal(size=(6, 19, 19))) * np.array([0, 1, 1, 0.1, 0.1, 0.37])[:, None, None]
+    )
+    arcs[rng.random(arcs.shape) < 0.1] = -np.inf
+    lengths = np.array([18, 18, 9, 18, 17, 16])
+    native, scan = (pruner(5, single_root, b)(arcs, lengths, None) for b in ("native", "scan"))
+    assert_array_equal(native, scan)
 
 
 def test_the_first_slots_are_a_tree_even_under_ties():

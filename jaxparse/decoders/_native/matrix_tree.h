@@ -82,13 +82,15 @@ class MatrixTree {
     }
     for (Index h = 0; h <= n_; ++h) {
       Number* const row = arcs_ + swapped(h) * stride_;
+      const float* const scores = sentence_.arcs + h * stride_;
+      const double offset = h ? 0 : root_offset_;
       if constexpr (kIsDouble) {
-        const float* const scores = sentence_.arcs + h * stride_;
-        const double offset = h ? 0 : root_offset_;
         for (Index d = 0; d < stride_; ++d) row[d] = scores[d] - offset - best_[d];
         for (Index d = 0; d < stride_ / kPack; ++d) packs(row)[d] = exp(packs(row)[d]);
       } else {
-        for (Index d = 0; d < stride_; ++d) row[d] = Wide::exp(score(h, d)) / Wide::exp(best_[d]);
+        for (Index d = 0; d < stride_; ++d) {
+          row[d] = Wide::exp(scores[d]) / Wide::exp(offset) / Wide::exp(best_[d]);
+        }
       }
       std::swap(row[1], row[last_]);
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits>
+#include <utility>
 
 #include "problem.h"
 
@@ -47,29 +48,30 @@ inline Floats load(const float* at) { return *reinterpret_cast<const LooseFloats
 inline Ints load(const int32_t* at) { return *reinterpret_cast<const LooseInts*>(at); }
 inline void store(float* at, Floats values) { *reinterpret_cast<LooseFloats*>(at) = values; }
 
-// at[lane * stride] where `wanted`, and -inf elsewhere. No other memory is touched.
+template <size_t... lane>
+Floats pick(const float* at, Ints offsets, std::index_sequence<lane...>) {
+  return Floats{at[offsets[lane]]...};
+}
+
+// at[lane * stride] where `wanted`, and -inf elsewhere. Beyond those it may read only at[0].
+// Plain loads are faster than the processors' own gather instructions.
 inline Floats gather(const float* at, Index stride, Ints wanted) {
 #if defined(__AVX512F__)
   const __mmask16 mask = _mm512_movepi32_mask(__m512i(wanted));
   if (stride == 1) return _mm512_mask_loadu_ps(all(-kInfinity), mask, at);
-  return _mm512_mask_i32gather_ps(all(-kInfinity), mask, __m512i(from(0) * int(stride)), at, 4);
 #elif defined(__AVX2__)
   if (stride == 1) return wanted ? _mm256_maskload_ps(at, __m256i(wanted)) : all(-kInfinity);
-  const Ints offsets = from(0) * int(stride);
-  return _mm256_mask_i32gather_ps(all(-kInfinity), at, __m256i(offsets), __m256(wanted), 4);
-#else
-  Floats values = {};
-  for (int lane = 0; lane < kLanes; ++lane) {
-    values[lane] = wanted[lane] ? at[lane * stride] : -kInfinity;
-  }
-  return values;
 #endif
+  const Ints offsets = (from(0) & wanted) * int32_t(stride);
+  return wanted ? pick(at, offsets, std::make_index_sequence<kLanes>()) : all(-kInfinity);
 }
 
+// The reverse. So as not to branch, unwanted lanes go to at[0], which is written last.
 inline void scatter(float* at, Index stride, Ints wanted, Floats values) {
-  for (int lane = 0; lane < kLanes; ++lane) {
-    if (wanted[lane]) at[lane * stride] = values[lane];
-  }
+  const Ints offsets = (from(0) & wanted) * int32_t(stride);
+  if (!wanted[0]) values[0] = *at;
+#pragma GCC unroll 16
+  for (int lane = kLanes - 1; lane >= 0; --lane) at[offsets[lane]] = values[lane];
 }
 
 template <class T>
@@ -114,9 +116,9 @@ Vector exp2_of_fraction(Vector x) {
 
 // e^x for x <= 0. It is exactly 0 below -88, and for -inf and NaN.
 inline Floats exp(Floats x) {
+  const Floats power = larger(x * 1.44269504f, all(-127));
   // Adding this leaves the nearest integer, with the exponent's bias, in the low bits.
   constexpr float kRounder = 0x1.8p23f + 127;
-  const Floats power = larger(x * 1.44269504f, all(-127));
   const Floats rounded = power + kRounder;
   const Floats whole = Floats((Ints(rounded) & 0xff) << 23);
   return whole * exp2_of_fraction(power - (rounded - kRounder));
