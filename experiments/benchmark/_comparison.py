@@ -9,8 +9,8 @@ import numpy as np
 from experiments.benchmark import _peers
 from experiments.benchmark._section import DisagreementError
 from experiments.benchmark._timing import Timing, time_side_by_side
-from experiments.benchmark._workloads import OURS, Workload
-from jaxparse.decoders import constrain, mst, tree_score
+from experiments.benchmark._workloads import OURS, SCAN, Workload
+from jaxparse.decoders import Parse, constrain, mst, tree_score
 
 _TOLERANCE = 1e-3
 
@@ -25,6 +25,9 @@ class Comparison:
 
     def milliseconds(self, library: str) -> float | None:
         return self.timings[library].milliseconds if library in self.timings else None
+
+    def compile_seconds(self, library: str) -> float | None:
+        return self.timings[library].compile_seconds if library in self.timings else None
 
     def speedup(self, *peers: str) -> float | None:
         """How many times faster jaxparse is than the fastest of `peers` that took part."""
@@ -41,7 +44,11 @@ class Comparison:
 
 def for_peers(workload: Workload) -> Workload:
     """No peer has grandparents. They get the nearest thing, which is cheaper: siblings."""
-    return replace(workload, model="sibling") if workload.model == "grandparent" else workload
+    return (
+        replace(workload, model="sibling")
+        if workload.operation == "grandparent decode"
+        else workload
+    )
 
 
 def compare(workload: Workload, rounds: int) -> Comparison:
@@ -52,12 +59,18 @@ def compare(workload: Workload, rounds: int) -> Comparison:
     def run_peer(name: str) -> None:
         results[name] = peers[name].run()
 
-    runs = {OURS: workload.ours()} | {name: functools.partial(run_peer, name) for name in peers}
+    runs = {OURS: workload.ours(), SCAN: workload.ours("scan")}
+    runs |= {name: functools.partial(run_peer, name) for name in peers}
     timings = time_side_by_side(runs, rounds)
+    check_answer(workload, SCAN, _as_answer(runs[SCAN]()))
     misses = [
         check_answer(theirs, name, peer.answer(results[name])) for name, peer in peers.items()
     ]
     return Comparison(workload, timings, sum(misses))
+
+
+def _as_answer(result: Any) -> np.ndarray:
+    return np.asarray(result.heads if isinstance(result, Parse) else result.arcs)
 
 
 def check_answer(workload: Workload, peer: str, answer: np.ndarray) -> int:
@@ -72,17 +85,19 @@ def check_answer(workload: Workload, peer: str, answer: np.ndarray) -> int:
     if workload.function == "marginals":
         _require(workload, peer, np.abs(answer - np.asarray(ours.arcs)).max(axis=(1, 2)))
         return 0
+    lengths = workload.lengths
+    answer = np.where(np.arange(workload.words + 1) <= lengths[:, None], answer, -1)
     if np.array_equal(answer, ours.heads):
         return 0
 
     # Different trees may tie, up to rounding.
     scores = workload.scores()
-    score = np.asarray(tree_score(scores, answer))
+    score = np.asarray(tree_score(scores, answer, lengths))
     shortfall = np.asarray(ours.score) - score
     if (peer, workload.model) != (_peers.SUPAR, "non-projective"):
         _require(workload, peer, np.abs(shortfall))
         return 0
-    same_root_child = mst.decode(constrain(scores, np.where(answer == 0, 0, -1)))
+    same_root_child = mst.decode(constrain(scores, np.where(answer == 0, 0, -1)), lengths)
     _require(workload, peer, np.maximum(np.abs(same_root_child.score - score), -shortfall))
     return int((shortfall > _TOLERANCE).sum())
 

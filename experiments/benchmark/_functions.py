@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from experiments.benchmark._section import Report, Settings, figure, progress
 from experiments.benchmark._timing import time_side_by_side
-from experiments.benchmark._workloads import CANDIDATES, OURS, TOP_K, Workload, sized
+from experiments.benchmark._workloads import CANDIDATES, OURS, SCAN, TOP_K, Workload, sized
 
 _WORKLOADS = [
     *(
@@ -12,24 +12,27 @@ _WORKLOADS = [
         for model in ("first-order", "non-projective")
         for function in ("log_partition", "entropy", "top_k", "sample")
     ),
-    Workload("sibling", "marginals", 64, 40),
-    Workload("grandparent", "marginals", 10, 40),
-    Workload("third-order", "decode", 10, 40),
-    Workload("third-order", "decode", 10, 40, pruned=True),
     Workload("grandparent", "decode", 10, 100, pruned=True),
+    Workload("first-order", "decode", 1, 1000),
 ]
 
 
 def measure(settings: Settings) -> Report:
-    table, figures = [["operation", "sentences x words", "ms", "compile"]], []
+    table, figures = (
+        [["operation", "sentences x words", OURS, "scan", "compile", "scan compile"]],
+        [],
+    )
     for workload in progress(sized(_WORKLOADS, settings.trial), "functions"):
-        timing = time_side_by_side({OURS: workload.ours()}, settings.rounds)[OURS]
-        times = figure(timing.milliseconds), figure(timing.compile_seconds, " s")
+        runs = {OURS: workload.ours(), SCAN: workload.ours("scan")}
+        timings = time_side_by_side(runs, settings.rounds)
+        times = [figure(timing.milliseconds) for timing in timings.values()]
+        times += [figure(timing.compile_seconds, " s") for timing in timings.values()]
         table.append([workload.operation, workload.size, *times])
-        figures.append({**asdict(workload), "seconds": {OURS: asdict(timing)}})
+        seconds = {name: asdict(timing) for name, timing in timings.items()}
+        figures.append({**asdict(workload), "seconds": seconds})
     notes = (
-        f"jaxparse alone, in median milliseconds per batch. `top_k` has k = {TOP_K}. Third order "
-        f"has all four tables. Pruned scores have {CANDIDATES} candidate heads per word, and "
-        "choosing them is not timed."
+        f"jaxparse alone, in median milliseconds per batch. `top_k` has k = {TOP_K}. "
+        "Non-projective `top_k` and `sample` have no kernel, so they are scans in both columns. "
+        f"Pruned scores have {CANDIDATES} candidate heads per word, and choosing them is not timed."
     )
     return Report("Other functions and orders", table, notes, figures)

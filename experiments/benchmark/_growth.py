@@ -10,9 +10,7 @@ _OPERATIONS = [
     ("first-order", "marginals"),
     ("non-projective", "decode"),
 ]
-_WORKLOADS = [
-    Workload(*operation, 2, words) for operation in _OPERATIONS for words in (50, 100, 200, 400)
-]
+_WORKLOADS = [Workload(*operation, 2, words) for operation in _OPERATIONS for words in (100, 400)]
 _MOST_ROUNDS = 2  # One call of a peer takes seconds at 400 words.
 
 
@@ -22,8 +20,9 @@ def measure(settings: Settings) -> Report:
         for workload in progress(sized(_WORKLOADS, settings.trial), "growth")
     ]
     notes = (
-        "Median milliseconds per batch, and how many times faster jaxparse is. Twice the words "
-        "are 8 times the work for the projective decoder, and 4 times for the non-projective one."
+        "Median milliseconds per batch, and how many times faster jaxparse is. Four times the "
+        "words are 64 times the work for the projective decoder, and 16 times for the "
+        "non-projective one."
     )
     return Report(
         "Growth with sentence length",

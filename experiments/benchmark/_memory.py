@@ -24,9 +24,10 @@ from experiments.benchmark import _peers
 from experiments.benchmark._comparison import for_peers
 from experiments.benchmark._section import Report, Settings, figure, progress
 from experiments.benchmark._speed import WORKLOADS
-from experiments.benchmark._workloads import OURS, Workload, sized
+from experiments.benchmark._workloads import OURS, SCAN, Workload, sized
 
-_LIBRARIES = (OURS, _peers.SUPAR, _peers.TORCH_STRUCT, _peers.UFAL)
+_WORKLOADS = [w for w in WORKLOADS if not w.ragged and w.model != "third-order" and not w.pruned]
+_LIBRARIES = (OURS, SCAN, _peers.SUPAR, _peers.TORCH_STRUCT, _peers.UFAL)
 _RETURN_FREED_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": "131072"}
 _RESET_PEAK = Path("/proc/self/clear_refs")
 
@@ -35,7 +36,7 @@ def measure(settings: Settings) -> Report:
     title, table = "Peak memory", [["operation", "sentences x words", *_LIBRARIES]]
     if not can_measure():
         return Report(title, table, "Not measured: the method needs a CPU, Linux and glibc.", [])
-    workloads = sized(WORKLOADS, settings.trial)
+    workloads = sized(_WORKLOADS, settings.trial)
     figures = []
     for workload, peaks in zip(workloads, of_workloads(workloads), strict=True):
         cells = [figure(peaks[name] / 1e6 if name in peaks else None) for name in _LIBRARIES]
@@ -43,8 +44,10 @@ def measure(settings: Settings) -> Report:
         figures.append({**asdict(workload), "peak_bytes": peaks})
     notes = (
         "Megabytes by which resident memory rises during one call, after a first call. The "
-        "scores, the libraries themselves and compilation are not counted. In the grandparent "
-        "row SuPar decodes with siblings."
+        "scores, the libraries themselves and compilation are not counted, nor is the working "
+        "memory that each of the kernels' threads keeps from the call before: one sentence's "
+        "chart, if that is under 16 MB. In the row of grandparent decoding SuPar decodes with "
+        "siblings."
     )
     return Report(title, table, notes, figures)
 
@@ -89,7 +92,8 @@ def _resident_bytes(field: str) -> int:
 
 def _peaks(workload: Workload) -> dict[str, int]:
     peers = _peers.contenders(for_peers(workload))
-    runs = {OURS: workload.ours()} | {name: peer.run for name, peer in peers.items()}
+    runs = {OURS: workload.ours(), SCAN: workload.ours("scan")}
+    runs |= {name: peer.run for name, peer in peers.items()}
     return {name: peak_bytes(run) for name, run in runs.items()}
 
 

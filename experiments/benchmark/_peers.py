@@ -98,7 +98,7 @@ def _supar(workload: Workload) -> Contender:
     warnings.filterwarnings("ignore", "Using a non-tuple sequence", module="supar")
     tables = workload.tables()
     scores = _tensor(tables["arcs"].mT)  # [dependent, head]
-    lengths = _tensor(np.full(workload.sentences, workload.words))
+    lengths = _tensor(workload.lengths.astype(np.int64))
     distribution = MatrixTree if workload.model == "non-projective" else DependencyCRF
     if workload.model == "sibling":
         distribution = Dependency2oCRF
@@ -128,6 +128,7 @@ def _torch_struct(workload: Workload) -> Contender:
     between_words = arcs[:, 1:, 1:].copy()
     between_words[:, word, word] = arcs[:, 0, 1:]
     scores = _tensor(between_words).requires_grad_()  # or its in-place masking fails
+    lengths = _tensor(workload.lengths.astype(np.int64))
     attribute = "argmax" if workload.function == "decode" else "marginals"
 
     def answer(parts: Any) -> np.ndarray:
@@ -138,7 +139,7 @@ def _torch_struct(workload: Workload) -> Contender:
         return _with_root(table.argmax(axis=1)[:, 1:]) if attribute == "argmax" else table
 
     return Contender(
-        lambda: _finished(getattr(Unvalidated(scores, multiroot=False), attribute)), answer
+        lambda: _finished(getattr(Unvalidated(scores, lengths, multiroot=False), attribute)), answer
     )
 
 
@@ -148,9 +149,12 @@ def _ufal(workload: Workload) -> Contender:
     # It allows many roots. In its float64, a penalty on root arcs leaves one at no loss.
     matrices = np.ascontiguousarray(workload.tables()["arcs"].mT, np.float64)
     matrices[:, :, 0] -= 1 + workload.words * np.ptp(matrices)
+    trimmed = [m[: n + 1, : n + 1].copy() for m, n in zip(matrices, workload.lengths, strict=True)]
     return Contender(
-        lambda: [chu_liu_edmonds(matrix)[0] for matrix in matrices],
-        lambda heads: _with_root(np.array(heads)[:, 1:]),
+        lambda: [chu_liu_edmonds(matrix)[0] for matrix in trimmed],
+        lambda trees: np.array(
+            [[-1, *t[1:], *[-1] * (workload.words + 1 - len(t))] for t in trees]
+        ),
     )
 
 
@@ -167,8 +171,9 @@ class _Peer:
 
 _FIRST_ORDER = ("first-order decode", "first-order marginals")
 _NON_PROJECTIVE = ("non-projective decode", "non-projective marginals")
+_SIBLING = ("sibling decode", "sibling marginals")
 _PEERS = {
-    SUPAR: _Peer("supar.structs", _supar, (*_FIRST_ORDER, *_NON_PROJECTIVE, "sibling decode")),
+    SUPAR: _Peer("supar.structs", _supar, (*_FIRST_ORDER, *_NON_PROJECTIVE, *_SIBLING)),
     TORCH_STRUCT: _Peer("torch_struct", _torch_struct, _FIRST_ORDER),
     UFAL: _Peer("ufal.chu_liu_edmonds", _ufal, ("non-projective decode",)),
 }

@@ -3,24 +3,28 @@
 from experiments.benchmark._comparison import Comparison, compare
 from experiments.benchmark._peers import SUPAR, TORCH_STRUCT, UFAL
 from experiments.benchmark._section import Report, Settings, figure, progress
-from experiments.benchmark._workloads import OURS, Workload, sized
+from experiments.benchmark._workloads import OURS, REAL_LENGTHS, SCAN, Workload, sized
 
-_SIZES = [(64, 40), (16, 100)]
-_OPERATIONS = [
-    ("first-order", "decode"),
-    ("first-order", "marginals"),
-    ("sibling", "decode"),
-    ("non-projective", "decode"),
-    ("non-projective", "marginals"),
-]
+_FUNCTIONS = ("decode", "marginals")
+_SIZES = [(64, 40, False), (16, 100, False), (len(REAL_LENGTHS), max(REAL_LENGTHS), True)]
 WORKLOADS = [
-    *(Workload(*operation, *size) for operation in _OPERATIONS for size in _SIZES),
-    Workload("grandparent", "decode", 10, 40),
+    *(
+        Workload(model, function, sentences, words, ragged=ragged)
+        for model in ("first-order", "sibling", "non-projective")
+        for function in _FUNCTIONS
+        for sentences, words, ragged in _SIZES
+    ),
+    *(
+        Workload(model, function, 10, 40, pruned)
+        for model in ("grandparent", "third-order")
+        for pruned in (False, True)
+        for function in _FUNCTIONS
+    ),
 ]
 
 HEADER = [
-    *("operation", "sentences x words", OURS, SUPAR, TORCH_STRUCT, "ufal"),
-    *("vs faster PyTorch peer", "vs torch-struct", "vs ufal", "compile"),
+    *("operation", "sentences x words", OURS, "scan", SUPAR, TORCH_STRUCT, "ufal"),
+    *("vs scan", "vs faster PyTorch peer", "vs torch-struct", "vs ufal", "compile", "scan compile"),
 ]
 
 
@@ -30,11 +34,13 @@ def measure(settings: Settings) -> Report:
         for workload in progress(sized(WORKLOADS, settings.trial), "speed")
     ]
     notes = (
-        "Median milliseconds per batch, and how many times faster jaxparse is. Compile is the "
-        "extra time of jaxparse's first call, with no cache. ufal is ufal.chu_liu_edmonds, in C++. "
-        "No peer decodes with grandparents, so that row has SuPar's cheaper sibling decoder. "
-        "SuPar's non-projective marginals are a determinant of exponentiated scores, which "
-        "overflows when they are peaked; jaxparse works in log space. "
+        "Median milliseconds per batch, and how many times faster jaxparse is. Scan is jaxparse "
+        'with `backend="scan"`, and ufal is ufal.chu_liu_edmonds, in C++. Compile is the extra '
+        "time of the first call, with no cache. The real lengths are those of 64 Swedish "
+        f"sentences, from {min(REAL_LENGTHS)} to {max(REAL_LENGTHS)} words. No peer decodes with "
+        "grandparents, so that row has SuPar's cheaper sibling decoder. "
+        "SuPar's sibling marginals are those of the "
+        "arcs alone, and its non-projective ones overflow when the scores are peaked. "
         "Every peer's answers were checked against jaxparse's."
     )
     return Report(
@@ -49,11 +55,15 @@ def row(comparison: Comparison) -> list[str]:
     return [
         comparison.workload.operation,
         comparison.workload.size,
-        *(figure(comparison.milliseconds(name)) for name in (OURS, SUPAR, TORCH_STRUCT, UFAL)),
+        *(
+            figure(comparison.milliseconds(name))
+            for name in (OURS, SCAN, SUPAR, TORCH_STRUCT, UFAL)
+        ),
+        figure(comparison.speedup(SCAN), "x"),
         figure(comparison.speedup(SUPAR, TORCH_STRUCT), "x"),
         figure(comparison.speedup(TORCH_STRUCT), "x"),
         figure(comparison.speedup(UFAL), "x"),
-        figure(comparison.timings[OURS].compile_seconds, " s"),
+        *(figure(comparison.compile_seconds(name), " s") for name in (OURS, SCAN)),
     ]
 
 

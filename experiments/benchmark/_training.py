@@ -17,7 +17,8 @@ from experiments.benchmark._section import Report, Settings, figure
 from experiments.benchmark._timing import time_side_by_side
 from jaxparse.treebank import Sentence
 
-RECIPES = ("lstm2-fo", "lstm2-so")
+RECIPES = ("lstm2-fo", "lstm2-so", "sparse-so")
+_ON_SCANS = ("lstm2-so", "sparse-so")
 TORCH = "torch.nn.LSTM alone"
 _TAGS, _LABELS = 17, 40
 
@@ -65,7 +66,7 @@ def measure(settings: Settings) -> Report:
             name,
             figure(timing.milliseconds / corpus.steps),
             *(f"{ratio:.2f}" if (ratio := share(name, o)) else "-" for o in (TORCH, RECIPES[0])),
-            figure(timing.compile_seconds if name in RECIPES else None, " s"),
+            figure(timing.compile_seconds if name != TORCH else None, " s"),
             figure(peaks[name] / 1e6 if name in peaks else None),
         ]
         for name, timing in timings.items()
@@ -88,17 +89,23 @@ def measure(settings: Settings) -> Report:
 @contextlib.contextmanager
 def _contenders(corpus: Corpus) -> Iterator[dict[str, Callable[[], object]]]:
     """For each contender, a function that runs one more epoch."""
-    recipes = [
-        jaxparse.Recipe.named(name).override(
+    recipes = {
+        name: jaxparse.Recipe.named(name).override(
             {"training.batch_size": corpus.sentences, "training.epochs": sys.maxsize}
         )
         for name in RECIPES
-    ]
+    }
+    recipes |= {
+        f"{name}, scan": recipes[name].override(["decoder.backend=scan"]) for name in _ON_SCANS
+    }
     sentences = corpus.build()
     with contextlib.ExitStack() as stack:
-        contenders = {r.name: stack.enter_context(_paused_training(r, sentences)) for r in recipes}
+        contenders = {
+            name: stack.enter_context(_paused_training(recipe, sentences))
+            for name, recipe in recipes.items()
+        }
         with contextlib.suppress(ImportError):
-            contenders[TORCH] = _torch_epoch(recipes[0], corpus)
+            contenders[TORCH] = _torch_epoch(recipes[RECIPES[0]], corpus)
         yield contenders
 
 

@@ -12,8 +12,16 @@ from jaxparse import decoders
 from jaxparse.decoders import PrunedScores, Scores
 
 OURS = "jaxparse"
+SCAN = "jaxparse, scan"
 TOP_K = 5
 CANDIDATES = 10
+
+# Of the first 64 sentences in the dev set of UD Swedish-Talbanken 2.5.
+REAL_LENGTHS = (
+    *(19, 8, 33, 24, 12, 28, 46, 30, 20, 28, 15, 46, 34, 38, 20, 10, 24, 23, 27, 64, 9, 25),
+    *(24, 19, 17, 22, 30, 34, 18, 8, 36, 24, 9, 9, 13, 21, 18, 19, 41, 35, 25, 20, 30, 32),
+    *(36, 15, 40, 27, 35, 29, 12, 19, 6, 36, 34, 12, 10, 9, 8, 26, 18, 31, 15, 26),
+)
 
 _ORDERS = {
     "first-order": (),
@@ -27,12 +35,13 @@ _AXES = {"arcs": 2, "siblings": 3, "grandparents": 3, "grand_siblings": 4}
 
 @dataclass(frozen=True)
 class Workload:
-    """One function on a batch of full-length sentences, with one root and normal random scores.
+    """One function on a batch of sentences, with one root and normal random scores.
 
     Attributes:
         model: "non-projective", or the order of a projective model.
         function: The name of a decoder's function.
         pruned: Whether each word has only `CANDIDATES` possible heads.
+        ragged: Whether the sentences have `REAL_LENGTHS`, rather than all `words`.
     """
 
     model: str
@@ -40,6 +49,7 @@ class Workload:
     sentences: int
     words: int
     pruned: bool = False
+    ragged: bool = False
 
     @property
     def operation(self) -> str:
@@ -47,7 +57,12 @@ class Workload:
 
     @property
     def size(self) -> str:
-        return f"{self.sentences} x {self.words}"
+        return f"{self.sentences} x {'real' if self.ragged else self.words}"
+
+    @property
+    def lengths(self) -> np.ndarray:
+        lengths = REAL_LENGTHS[: self.sentences] if self.ragged else [self.words] * self.sentences
+        return np.minimum(lengths, self.words).astype(np.int32)
 
     def __str__(self) -> str:
         return f"{self.operation} at {self.size}"
@@ -72,7 +87,7 @@ class Workload:
         arcs = replace(self, model="first-order", pruned=False).tables()["arcs"]
         return PrunedScores(decoders.prune(arcs, k=CANDIDATES), **tables)
 
-    def ours(self) -> Callable[[], Any]:
+    def ours(self, backend: str = "auto") -> Callable[[], Any]:
         """The public function as a user calls it, input checks included."""
         decoder = decoders.mst if self.model == "non-projective" else decoders.eisner
         function = getattr(decoder, self.function)
@@ -80,8 +95,8 @@ class Workload:
             function = functools.partial(function, jax.random.key(0))
         elif self.function == "top_k":
             function = functools.partial(function, k=TOP_K)
-        lengths = jax.device_put(np.full(self.sentences, self.words, np.int32))
-        return functools.partial(function, self.scores(), lengths)
+        lengths = jax.device_put(self.lengths)
+        return functools.partial(function, self.scores(), lengths, backend=backend)
 
     def _shape(self, table: str) -> tuple[int, ...]:
         size = self.words + 1
@@ -93,5 +108,5 @@ class Workload:
 
 def sized(workloads: list[Workload], trial: bool) -> list[Workload]:
     """The workloads as they are, or for a trial, each operation once at a tiny size."""
-    tiny = (replace(workload, sentences=2, words=5) for workload in workloads)
+    tiny = (replace(workload, sentences=2, words=5, ragged=False) for workload in workloads)
     return list(dict.fromkeys(tiny)) if trial else workloads

@@ -57,7 +57,7 @@ def test_without_peers_it_names_the_extra_and_measures_jaxparse(run, tmp_path, m
     assert "[benchmark]" in printed
     assert "This is a trial" in printed
     [figures] = read_record(tmp_path)["sections"]["speed"]
-    assert list(figures["seconds"]) == ["jaxparse"]
+    assert list(figures["seconds"]) == ["jaxparse", "jaxparse, scan"]
     assert f" {figures['sentences']} x {figures['words']} |" in printed
 
 

@@ -26,6 +26,10 @@ CHAIN = np.arange(-1, 6)
         (UFAL, MST),
         (SUPAR, Workload("sibling", "decode", 3, 6)),
         (SUPAR, Workload("non-projective", "marginals", 3, 6)),
+        (SUPAR, Workload("sibling", "marginals", 3, 12, ragged=True)),
+        (SUPAR, Workload("first-order", "decode", 3, 12, ragged=True)),
+        (TORCH_STRUCT, Workload("first-order", "decode", 3, 12, ragged=True)),
+        (UFAL, Workload("non-projective", "decode", 3, 12, ragged=True)),
     ],
     ids=str,
 )

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from experiments.benchmark import _memory, _timing
-from experiments.benchmark._workloads import OURS, Workload
+from experiments.benchmark._workloads import SCAN, Workload
 
 needs_proc = pytest.mark.skipif(not _memory.can_measure(), reason="needs a CPU, Linux and glibc")
 
@@ -41,4 +41,4 @@ def test_peak_memory_sees_a_passing_allocation_and_forgets_earlier_ones():
 def test_peak_memory_covers_the_chart_of_a_decoder():
     workload = Workload("first-order", "decode", 64, 40)
     [peaks] = _memory.of_workloads([workload])
-    assert peaks[OURS] > workload.tables()["arcs"].nbytes
+    assert peaks[SCAN] > workload.tables()["arcs"].nbytes
