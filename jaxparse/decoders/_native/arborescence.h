@@ -48,7 +48,8 @@ inline bool best_arborescence(Sentence& sentence, int32_t* heads) {
       if (merge) {
         const Ints joined = load(joined_at + first);
         scores = larger(load(row - stride + first), load(incoming + beneath * stride + first));
-        scores = (joined >= int(first_step)) & (joined <= int(step)) ? all(-kInfinity) : scores;
+        const Ints inside = (joined >= int(first_step)) & (joined <= int(step));
+        scores = inside ? all(-kInfinity) : scores;
       } else {
         scores = gather(sentence.arcs + first * stride + word, stride, h <= int(n));
       }

@@ -25,6 +25,9 @@ Index argmax(Index count, Value value) {
   return best;
 }
 
+// Picks one of an item's splits, counted from its head: `choose(turn, options, count)`.
+using Choose = std::function<Index(Index, const float*, Index)>;
+
 template <class Chart>
 class Walk {
  public:
@@ -36,10 +39,9 @@ class Walk {
         options_(chart.sentence.memory.template array<float>(chart.sentence.n + 1)),
         stack_(chart.sentence.memory.template array<Item>(chart.sentence.n + 1)) {}
 
-  // Gives the sentence one of its trees. `choose(turn, options, count)` picks a split, counted
-  // from the item's head. The score is summed afresh, free of the chart's rounding.
-  template <class Choose>
-  JAXPARSE_FLATTEN void run(Index tree, Choose choose) {
+  // Gives the sentence one of its trees, whose score is summed afresh, free of the chart's
+  // rounding.
+  void run(Index tree, const Choose& choose) {
     const Sentence& sentence = chart_.sentence;
     int32_t* const heads = sentence.heads + tree * sentence.size;
     double score = 0;
@@ -65,8 +67,8 @@ class Walk {
 
   // A complete item gives up its outermost child m. An incomplete one ends at m.
   // Returns what m adds to the tree's score.
-  template <int sign, class Choose>
-  double attach(Item item, Index turn, int32_t* heads, Choose& choose) {
+  template <int sign>
+  double attach(Item item, Index turn, int32_t* heads, const Choose& choose) {
     const auto [g, h, end, complete] = item;
     // The position at which a rule splits, out of `first` to `last`.
     const auto split = [&](auto rule, Index rule_turn, Index first, Index last) {
