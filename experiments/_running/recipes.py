@@ -25,10 +25,12 @@ def resolve_recipes(
             raise JaxparseError(f"two recipes are called {first.name!r}; rename one of the files")
     cases = [(recipe, point) for point in _points(sweep) for recipe in recipes]
     changed = apply_settings([(recipe, [*settings, *point]) for recipe, point in cases])
+    others = {key for recipe in changed for key in recipe.settings()}
     resolved: dict[str, Recipe] = {}
     for (_, point), recipe in zip(cases, changed, strict=True):
         if recipe not in resolved.values():  # It may lack a setting that is swept.
-            resolved[" ".join([recipe.name, *point])] = recipe
+            lacked = others - recipe.settings().keys()
+            resolved[" ".join([recipe.name, *(s for s in point if _key(s) not in lacked)])] = recipe
     return resolved
 
 

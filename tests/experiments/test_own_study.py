@@ -53,6 +53,7 @@ def test_a_sweep_runs_each_combination_of_the_settings_that_a_recipe_has(run_gri
         (getattr(c.recipe.encoder, "layers", 0), c.recipe.decoder.parts) for c in trainer.calls
     ] == [(1, ()), (0, ()), (1, both), (0, both), (3, ()), (3, both)]
     assert "lstm2-fo encoder.layers=3 decoder.parts=none on toy" in result.stderr
+    assert "sparse-fo decoder.parts=none on toy" in result.stderr
     assert "] decoder.parts=siblings,grandparents encoder.layers=3\n" in result.stdout
 
 
