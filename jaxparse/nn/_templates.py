@@ -7,80 +7,43 @@ meaning of stored weights: see `_hashing.VERSION`.
 """
 
 
-def _with_prefixes(*templates: str) -> tuple[str, ...]:
-    on_prefixes = (template.replace("w_", "x_") for template in templates if "w_" in template)
-    return (*templates, *on_prefixes)
+def _split(text: str) -> tuple[str, ...]:
+    return tuple(template.strip() for template in text.split("|"))
+
+
+def _with_prefixes(text: str) -> tuple[str, ...]:
+    """Those that read a word fire on its first five characters too."""
+    return (*_split(text), *(each.replace("w_", "x_") for each in _split(text) if "w_" in each))
 
 
 # McDonald, Crammer and Pereira (2005), as in MSTParser.
-ARCS = _with_prefixes(
-    "w_h",
-    "p_h",
-    "w_h p_h",
-    "w_m",
-    "p_m",
-    "w_m p_m",
-    "p_h p_m",
-    "w_h w_m",
-    "w_h p_m",
-    "p_h w_m",
-    "w_h p_h p_m",
-    "p_h w_m p_m",
-    "w_h p_h w_m p_m",
-    "p_L-1 p_L p_R p_R+1",
-    "p_L-1 p_L p_R",
-    "p_L-1 p_R p_R+1",
-    "p_L-1 p_L p_R+1",
-    "p_L p_R p_R+1",
-    "p_L p_L+1 p_R-1 p_R",
-    "p_L p_L+1 p_R-1",
-    "p_L p_L+1 p_R",
-    "p_L p_R-1 p_R",
-    "p_L+1 p_R-1 p_R",
-    "p_L-1 p_L p_R-1 p_R",
-    "p_L p_L+1 p_R p_R+1",
-)
+ARCS = _with_prefixes("""
+    w_h | p_h | w_h p_h | w_m | p_m | w_m p_m |
+    p_h p_m | w_h w_m | w_h p_m | p_h w_m | w_h p_h p_m | p_h w_m p_m | w_h p_h w_m p_m |
+    p_L-1 p_L p_R p_R+1 | p_L-1 p_L p_R | p_L-1 p_R p_R+1 | p_L-1 p_L p_R+1 | p_L p_R p_R+1 |
+    p_L p_L+1 p_R-1 p_R | p_L p_L+1 p_R-1 | p_L p_L+1 p_R | p_L p_R-1 p_R | p_L+1 p_R-1 p_R |
+    p_L-1 p_L p_R-1 p_R | p_L p_L+1 p_R p_R+1
+""")
 
 # Joined with the tag of each word strictly between L and R.
 BETWEEN = ("p_L p_R",)
 
 HIGHER_ORDER = {
     # McDonald and Pereira (2006).
-    "siblings": ("p_h p_s p_m", "p_s p_m", "w_s w_m", "w_s p_m", "p_s w_m"),
+    "siblings": _split("p_h p_s p_m | p_s p_m | w_s w_m | w_s p_m | p_s w_m"),
     # Carreras (2007).
-    "grandparents": (
-        "p_g p_h p_m",
-        "p_g p_m",
-        "p_h p_m",
-        "w_g w_m",
-        "w_h w_m",
-        "p_g w_m",
-        "p_h w_m",
-        "w_g p_m",
-        "w_h p_m",
-    ),
+    "grandparents": _split("""
+        p_g p_h p_m | p_g p_m | p_h p_m | w_g w_m | w_h w_m | p_g w_m | p_h w_m | w_g p_m | w_h p_m
+    """),
     # Tag 4-grams, with one word or one tag fewer.
-    "grand_siblings": (
-        "p_g p_h p_s p_m",
-        "p_g p_s p_m",
-        "w_g p_h p_s p_m",
-        "p_g w_h p_s p_m",
-        "p_g p_h w_s p_m",
-        "p_g p_h p_s w_m",
-    ),
+    "grand_siblings": _split("""
+        p_g p_h p_s p_m | p_g p_s p_m |
+        w_g p_h p_s p_m | p_g w_h p_s p_m | p_g p_h w_s p_m | p_g p_h p_s w_m
+    """),
 }
 
 # Joined with each label.
-LABELS = _with_prefixes(
-    "w_m",
-    "p_m",
-    "p_h p_m",
-    "w_h p_m",
-    "p_h w_m",
-    "p_h p_m-1 p_m",
-    "p_h p_m p_m+1",
-    "p_h-1 p_h p_m",
-    "p_h p_h+1 p_m",
-    "p_h w_m-1 p_m",
-    "p_h p_m w_m+1",
-)
+LABELS = _with_prefixes("""
+    w_m | p_m | p_h p_m | w_h p_m | p_h w_m |
+    p_h p_m-1 p_m | p_h p_m p_m+1 | p_h-1 p_h p_m | p_h p_h+1 p_m | p_h w_m-1 p_m | p_h p_m w_m+1
+""")
