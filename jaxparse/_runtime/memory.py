@@ -30,11 +30,20 @@ def explaining_memory(advice: str) -> Iterator[None]:
 
 
 def check_fits(shapes: Any) -> None:
-    """The system may grant more than it has, and then kill the process without a word."""
+    """Past the memory that there is, the process may be killed, or abort, without a word."""
     needed = sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
-    stats = jax.local_devices()[0].memory_stats() or {}
-    if needed > (available := stats.get("bytes_limit") or psutil.virtual_memory().total):
+    if needed > (available := _memory()):
         raise OutOfMemoryError(
-            f"out of memory: the weights and the optimiser's state need {needed / 1e9:,.1f} GB, "
-            f"and the device has {available / 1e9:,.1f} GB; lower the model's sizes"
+            f"out of memory: the weights with their gradients and the optimiser's state need "
+            f"{needed / 1e9:,.1f} GB of the {available / 1e9:,.1f} GB that there are; lower the "
+            "model's sizes"
         )
+
+
+def _memory() -> int:
+    """An accelerator's own, or else the host's within what `ulimit` allows."""
+    if limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"):
+        return limit
+    kinds = (getattr(psutil, n) for n in ("RLIMIT_DATA", "RLIMIT_AS") if hasattr(psutil, n))
+    limits = (psutil.Process().rlimit(kind)[0] for kind in kinds)
+    return min([psutil.virtual_memory().total, *(limit for limit in limits if limit > 0)])

@@ -143,7 +143,8 @@ def _prepare(
     report: Progress,
 ) -> Loop:
     trainer = Trainer(stage)
-    check_fits(shapes := trainer.state_shapes())
+    shapes = trainer.state_shapes()
+    check_fits((shapes, shapes.params))  # The second are the gradients.
     examples, projectivized = stage.training_set(corpus.train)
     batches, batch_size = make_batches(stage, examples)
     counts = len(corpus.train), sum(map(len, corpus.train)), corpus.too_long, projectivized
