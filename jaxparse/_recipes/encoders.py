@@ -43,7 +43,7 @@ class LstmConfig(EncoderConfig):
 
     @pydantic.model_serializer(mode="wrap")
     def _with_moved_keys(self, dump: pydantic.SerializerFunctionWrapHandler) -> Any:
-        return dump(self) | self._moved
+        return dump(self) | {key: getattr(self, key) for key in self._moved}
 
 
 class SparseConfig(EncoderConfig):

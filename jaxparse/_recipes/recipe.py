@@ -51,7 +51,7 @@ class Recipe(Section):
         """A recipe of the manual, such as `default`, `chinese` or `lstm2-so`."""
         if name not in RECIPES:
             raise RecipeError(f"unknown recipe {name!r}; choose from {', '.join(RECIPES)}")
-        return cls(name=name).override(RECIPES[name])
+        return cls(name=name).override(RECIPES[name].split())
 
     def settings(self) -> dict[str, Any]:
         """Every dotted key that `override` takes for this recipe, with its value."""
@@ -81,6 +81,12 @@ class Recipe(Section):
         except pydantic.ValidationError as error:
             causes = dict.fromkeys(_explain(each, spellings) for each in error.errors())
             raise RecipeError("; ".join(causes)) from None
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """As in pydantic. A new `encoder` may bring older keys, which other components follow."""
+        if update and "encoder" in update:
+            return self.model_validate(self.model_dump() | dict(update))
+        return super().model_copy(update=update, deep=deep)
 
     @pydantic.model_validator(mode="before")
     @classmethod

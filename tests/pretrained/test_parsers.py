@@ -120,7 +120,10 @@ def test_fine_tuning_moves_the_encoder_learns_and_is_saved(bert, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["lstm1-fo inputs=words", "char-pointer"])
+@pytest.mark.parametrize(
+    "name",
+    ["lstm1-fo inputs=words", "char-pointer", "default encoder=attention pretrained.finetune=true"],
+)
 def test_any_input_is_parsed_past_the_encoders_window(bert, name):
     name, *settings = name.split()
     parser = untrained(recipe(name, bert, *settings), chinese("train"))

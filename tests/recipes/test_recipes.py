@@ -90,6 +90,8 @@ def test_an_older_key_sets_each_component_that_it_stood_for():
     assert (old.encoder.tagger, old.encoder.model_dump()["mlp_size"]) == (False, 7)
     assert Recipe(name="mine", encoder=old.encoder).scorer == old.scorer
     assert base.override(base.settings()) == base
+    copied = base.encoder.model_copy(update={"dropout": 0.1, "mlp_size": 7, "tagger": False})
+    assert base.model_copy(update={"encoder": copied}) == old
 
 
 def test_a_dump_has_the_newer_keys_only_where_the_older_ones_cannot_say_it():

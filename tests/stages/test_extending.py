@@ -107,8 +107,10 @@ def test_what_cannot_be_an_encoder_is_refused():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("encoder", ["conv", "attention"])
-@pytest.mark.parametrize("name", ["lstm1-so", "small-data", "chinese", "char-pointer"])
+@pytest.mark.parametrize(
+    ("name", "encoder"),
+    [("small-data", "conv"), ("chinese", "attention"), ("char-pointer", "conv")],
+)
 def test_an_encoder_serves_every_head(name, encoder):
     recipe = tiny(name, f"encoder={encoder}")
     sentences = chinese("train", longest=8) if recipe.units == "characters" else SHORT

@@ -131,7 +131,9 @@ def test_untrained_weights_give_one_labelled_tree(name, scale):
         assert [label == "root" for label in sentence.labels] == [h == 0 for h in sentence.heads]
 
 
-@pytest.mark.parametrize("name", ["lstm1-fo", "sparse-fo", "default", "chinese", "char-pointer"])
+@pytest.mark.parametrize(
+    "name", ["lstm1-fo", "sparse-fo", "default", "chinese encoder=attention", "char-pointer"]
+)
 def test_padding_changes_no_loss_or_dropout_and_empty_rows_have_no_loss(name):
     stage, _, examples = build(name)
     params = random_params(stage)
