@@ -75,6 +75,8 @@ def train(
     dev_files = treebank.find_files(dev, split="dev")
     one_standard_input(*train_files, *dev_files)
     from_file = _read_settings(config) if config else {}
+    if named := from_file.pop("recipe", None):
+        recipe = recipe or str(named)
 
     from jaxparse._training.entry import named_recipe  # which imports JAX
 

@@ -66,7 +66,9 @@ def test_a_label_alone_tells_the_root_only_if_it_never_stood_elsewhere():
     [
         "sparse-fo",
         pytest.param("biaffine-so loss=crf decoder.exact_up_to=0", marks=pytest.mark.slow),
-        pytest.param("char-pointer encoder.dropout=0", marks=pytest.mark.slow),
+        pytest.param(
+            "char-pointer encoder.dropout=0 training.batch_size=6", marks=pytest.mark.slow
+        ),
     ],
 )
 def test_several_roots_and_their_labels_are_learned(description, tmp_path, capsys):
