@@ -28,7 +28,8 @@ def read_conllu(lines: Iterable[str], name: str, trees: Trees) -> Iterator[Sente
     """
     held: Sentence | None = None
     comments: list[str] = []
-    comments_size, columns = 0, FIELDS
+    comments_size = 0
+    columns: tuple[str, ...] = FIELDS
     lines, start = itertools.tee(lines)
     is_conll = any(map(_TRACE_OF_CONLLU.match, itertools.islice(start, _LINES_TO_JUDGE_BY)))
     del start  # It would keep every line in memory.

@@ -91,7 +91,7 @@ def find_files(
         split: With `train`, `dev` or `test`, a folder's files named for another are left out.
     """
     found: list[str] = []
-    for source in [sources] if isinstance(sources, str) else map(os.fspath, sources):
+    for source in [sources] if isinstance(sources, str) else [os.fspath(s) for s in sources]:
         try:
             names = [source]
             if source != "-" and Path(source).is_dir():
