@@ -4,11 +4,12 @@ import sys
 
 import pytest
 import tyro
+from udtools import udeval
 
 from jaxparse import JaxparseError, evaluation
 from jaxparse._cli import scoring
 from jaxparse.treebank import write
-from tests.evaluation.resegmenting import sentence
+from tests.evaluation.resegmenting import official, sentence
 
 GOLD = [sentence("ab c d .", [0, 1, 1, 1], "NOUN VERB NOUN PUNCT", "root obj obj punct")] * 2
 CUT = [sentence("a b c d .", [0, 1, 1, 1, 1], "X X VERB X PUNCT", "root dep obj obj punct")] * 2
@@ -34,8 +35,8 @@ def run(capsys, monkeypatch, tmp_path):
 )
 def test_tags_are_scored_when_they_say_something(run, tags, line):
     system = [sentence("ab c d .", [0, 1, 2, 1], tags, "root nmod obj punct")] * 2
-    assert run("gold system", system=system) == (
-        f"UAS 75.00\nLAS 50.00\n{line}2 sentences, 8 words\n"
+    assert run("gold system", system=system).startswith(
+        f"UAS 75.00\nLAS 50.00\n{line}2 sentences, 8 words\n\n"
     )
 
 
@@ -46,8 +47,17 @@ def test_another_segmentation(run):
     ]
 
 
+def test_the_last_table_has_the_figures_of_udeval(run):
+    system = [CUT[0], WORSE[0]]
+    header, *rows = run("gold system", system=system).split("\n\n")[-1].splitlines()
+    assert header == "metric         F1  precision  recall  aligned accuracy"
+    table = udeval.build_evaluation_table(official(GOLD, system)).splitlines()[2:]
+    cells = [[cell.strip() or "-" for cell in row.split("|")] for row in table]
+    assert [row.split() for row in rows] == [[name, f1, p, r, a] for name, p, r, f1, a in cells]
+
+
 def test_breakdown(run):
-    assert run("gold system --breakdown", system=WORSE).split("\n\n")[1:] == [
+    assert run("gold system --breakdown", system=WORSE).split("\n\n")[1:3] == [
         "relation  gold  system  precision  recall      F1\n"
         "obj          4       2       0.00    0.00    0.00\n"
         "punct        2       2     100.00  100.00  100.00\n"
@@ -57,7 +67,7 @@ def test_breakdown(run):
         "root       2       2     100.00  100.00  100.00\n"
         "1          2       4      50.00  100.00   66.67\n"
         "2          2       0          -    0.00    0.00\n"
-        "3-6        2       2     100.00  100.00  100.00\n",
+        "3-6        2       2     100.00  100.00  100.00",
     ]
 
 
@@ -73,7 +83,7 @@ def test_relation_names_stay_text_and_in_line(run):
 
 
 def test_against(run):
-    assert run("gold gold --against other", other=WORSE).splitlines()[-3:] == [
+    assert run("gold gold --against other", other=WORSE).split("\n\n")[1].splitlines() == [
         "against  other  difference      95% interval       p",
         "UAS      75.00      +25.00  +25.00 to +25.00  0.0002",
         "LAS      50.00      +50.00  +50.00 to +50.00  0.0002",
@@ -100,7 +110,8 @@ def test_each_output_may_be_utf8_or_in_the_gold_encoding(run, tmp_path):
     trees = [sentence("Hon läser")] * 2
     (tmp_path / "old").write_text(trees[0].to_conllu() * 2, encoding="latin-1")
     for arguments in "old old --against new", "old new --against old":
-        assert run(f"{arguments} --encoding latin-1", new=trees).count("100.00") == 4
+        printed = run(f"{arguments} --encoding latin-1", new=trees)
+        assert printed.partition("metric")[0].count("100.00") == 4
 
 
 def test_only_one_file_is_standard_input(run):
@@ -124,7 +135,7 @@ def test_whole_labels_are_scored_where_subtypes_differ(run):
     system = [GOLD[0].with_tree(GOLD[0].heads, ["root", "obj:a", "obj:b", "punct"])] * 2
     lines = run("gold system --against gold", system=system).splitlines()
     assert lines[1:3] == ["LAS 100.00", "Whole-label LAS 50.00"]
-    assert lines[-1].split()[2:4] == ["100.00", "-50.00"]
+    assert lines[8].split()[2:4] == ["100.00", "-50.00"]
 
 
 def test_the_user_can_say_what_punctuation_is(run):

@@ -30,7 +30,7 @@ def score(
     punct_tags: PunctTags = (),
     encoding: Encoding = None,
 ) -> None:
-    """Compare a parser's output with the right trees.
+    """Compare a parser's output with the right trees, by all the official scorer's metrics.
 
     Args:
         against: Another parser's trees. Tests the difference with a paired bootstrap.
@@ -80,6 +80,8 @@ def print_scores(
         paragraphs.append(_differences(comparison))
     if breakdown:
         paragraphs += [_relation_table(scores), _length_table(scores)]
+    if scores.metrics and not no_punct:  # They count punctuation, so they would mislead there.
+        paragraphs.append(_metric_table(scores))
     if calibration:
         paragraphs.append(_calibration_summary(calibration))
     write_text(["\n\n".join(map("\n".join, paragraphs)), "\n"], "-")
@@ -134,6 +136,15 @@ def _calibration_summary(calibration: evaluation.Calibration) -> Iterator[str]:
         f"Head confidence: expected calibration error {calibration.expected_error:.4f}, "
         f"Brier score {calibration.brier:.4f}"
     )
+
+
+def _metric_table(scores: evaluation.AttachmentScores) -> Iterator[str]:
+    # F1 comes first, so that it follows a metric's name as it does in the summary.
+    rows = [["metric", "F1", "precision", "recall", "aligned accuracy"]]
+    for name, metric in scores.metrics.items():
+        values = metric.f1, metric.precision, metric.recall, metric.aligned_accuracy
+        rows.append([name, *("-" if value is None else f"{value:.2f}" for value in values)])
+    return _table(rows)
 
 
 def _relation_table(scores: evaluation.AttachmentScores) -> Iterator[str]:

@@ -2,7 +2,15 @@
 
 from jaxparse.evaluation._bootstrap import Comparison, compare
 from jaxparse.evaluation._calibration import Calibration, calibration
-from jaxparse.evaluation._counting import score
+from jaxparse.evaluation._counting import score, score_sentences
 from jaxparse.evaluation._scores import AttachmentScores
 
-__all__ = ["AttachmentScores", "Calibration", "Comparison", "calibration", "compare", "score"]
+__all__ = [
+    "AttachmentScores",
+    "Calibration",
+    "Comparison",
+    "calibration",
+    "compare",
+    "score",
+    "score_sentences",
+]

@@ -19,6 +19,8 @@ class AlignedSentence(NamedTuple):
 
     gold: Sentence
     system_words: Sequence[SystemWord]
+    correct_tokens: int  # those that cover the same characters as a token of the system
+    has_right_span: bool  # whether a system sentence covers the same characters
 
 
 def align(gold: Iterable[Sentence], system: Iterable[Sentence]) -> Iterator[AlignedSentence]:
@@ -34,8 +36,11 @@ def align(gold: Iterable[Sentence], system: Iterable[Sentence]) -> Iterator[Alig
         expected, found = next(gold, None), next(system, None)
         if expected is None or found is None or not _have_same_words(expected, found):
             break
-        positions, right_heads = range(len(found)), map(eq, expected.heads, found.heads)
-        yield AlignedSentence(expected, list(zip(repeat(found), positions, positions, right_heads)))
+        # Equal words under unequal tokens may stand in different places of the text.
+        if _have_same_tokens(expected, found) or _text(expected) != _text(found):
+            yield _by_position(expected, found)
+        else:
+            yield from _by_gold_sentence(match_words(*word_queues([expected], [found], None, None)))
         last_gold, last_system = expected, found
     gold = chain([expected] if expected else [], gold)
     system = chain([found] if found else [], system)
@@ -52,6 +57,23 @@ def _have_same_words(gold: Sentence, system: Sentence) -> bool:
     if gold.forms == system.forms:
         return True
     return list(map(spelling, gold.forms)) == list(map(spelling, system.forms))
+
+
+def _have_same_tokens(gold: Sentence, system: Sentence) -> bool:
+    return gold.forms == system.forms and gold.multiword_tokens == system.multiword_tokens
+
+
+def _text(sentence: Sentence) -> str:
+    return "".join(spelling(token.form) for token in sentence.tokens)
+
+
+def _by_position(gold: Sentence, system: Sentence) -> AlignedSentence:
+    positions, right_heads = range(len(system)), map(eq, gold.heads, system.heads)
+    words = list(zip(repeat(system), positions, positions, right_heads))
+    # A token is right unless it overlaps a multiword token that only one side has.
+    ours, theirs = ({token.ids for token in s.multiword_tokens} for s in (gold, system))
+    plain_tokens = len(gold) - len(set().union(*ours, *theirs))
+    return AlignedSentence(gold, words, plain_tokens + len(ours & theirs), has_right_span=True)
 
 
 def _by_gold_sentence(words: Iterable[Word]) -> Iterator[AlignedSentence]:
@@ -85,4 +107,7 @@ def _assemble(gold: list[Word], unaligned: list[Word]) -> AlignedSentence:
                     and wanted.position + 1 == found_head
                 )
             words.append((found.sentence, found.position, position, is_right))
-    return AlignedSentence(sentence, words)
+    tokens = sum(word.starts_right_token for word in gold)
+    return AlignedSentence(
+        sentence, words, tokens, any(word.starts_right_sentence for word in gold)
+    )

@@ -75,12 +75,13 @@ def compare(
     """
     if samples < 1:
         raise ValueError(f"samples must be at least 1, not {samples}")
-    tallies = Tally(punctuation, punctuation_tags), Tally(punctuation, punctuation_tags)
+    tallies = [Tally(punctuation, punctuation_tags, all_metrics=True) for _ in (first, second)]
     cells = array("d")
     for pair in zip(*map(align, tee(gold), (first, second)), strict=True):
         for tally, sentence in zip(tallies, pair, strict=True):
             words, system_words, *correct = tally.add(sentence)
             cells.extend((words + system_words, *correct))
+    tallies[0].check()  # of the gold sentences, which the two share
     first_scores, second_scores = (tally.scores() for tally in tallies)
     if first_scores.sentences == 1:
         raise TreebankError("cannot compare systems on one sentence: every resample is the same")

@@ -1,11 +1,12 @@
 """From aligned sentences to attachment scores."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from itertools import compress
 from typing import Generic, NamedTuple, TypeVar
 
 from jaxparse.evaluation._alignment import AlignedSentence, align
+from jaxparse.evaluation._metrics import MetricTally, relation
 from jaxparse.evaluation._punctuation import is_punctuation
 from jaxparse.evaluation._scores import AttachmentScores, Counts, LengthCounts
 from jaxparse.treebank import Sentence, TreebankError
@@ -19,6 +20,7 @@ def score(
     *,
     punctuation: bool = True,
     punctuation_tags: Collection[str] = (),
+    all_metrics: bool = True,
 ) -> AttachmentScores:
     """Compare two streams of trees over the same text, whose words and sentences may differ.
 
@@ -30,6 +32,8 @@ def score(
     >>> cut = Sentence.from_forms(["H", "on", "läser"]).with_tree([3, 3, 0], ["x", "x", "root"])
     >>> score([gold], [cut]).segmentation
     40.0
+    >>> score([gold], [cut]).metrics["Tokens"].recall
+    50.0
 
     Args:
         gold: The right trees.
@@ -39,14 +43,34 @@ def score(
             under other tags by a form of punctuation marks alone. A system word that matches no
             gold word goes by its own tag.
         punctuation_tags: The UPOS or XPOS tags to leave out instead. Any imply `punctuation=False`.
+        all_metrics: Whether to fill `metrics` with all those of the official scorer, from Tokens
+            to MLAS and BLEX. They always count punctuation. Scoring is faster without them.
 
     Raises:
         TreebankError: If the texts differ, a sentence has no tree, or there is nothing to score.
     """
-    tally = Tally(punctuation, punctuation_tags)
+    tally = Tally(punctuation, punctuation_tags, all_metrics)
     for sentence in align(gold, system):
         tally.add(sentence)
+    tally.check()
     return tally.scores()
+
+
+def score_sentences(
+    gold: Iterable[Sentence],
+    system: Iterable[Sentence],
+    *,
+    punctuation: bool = True,
+    punctuation_tags: Collection[str] = (),
+) -> Iterator[AttachmentScores]:
+    """Each gold sentence's share of `score`, wherever the system's sentences end.
+
+    `metrics` is left empty. A sentence with no word to score gives counts of 0, and no error.
+    """
+    for sentence in align(gold, system):
+        tally = Tally(punctuation, punctuation_tags, all_metrics=False)
+        tally.add(sentence)
+        yield tally.scores()
 
 
 class SentenceCounts(NamedTuple):
@@ -60,7 +84,8 @@ class SentenceCounts(NamedTuple):
 class Tally:
     """The running counts of one system."""
 
-    def __init__(self, punctuation: bool, tags: Collection[str]) -> None:
+    def __init__(self, punctuation: bool, tags: Collection[str], all_metrics: bool) -> None:
+        self._metrics = MetricTally() if all_metrics else None
         self._punctuation = punctuation and not tags
         self._punctuation_tags = {tags} if isinstance(tags, str) else set(tags)
         self._sentences = self._all_words = self._all_system_words = 0
@@ -73,9 +98,11 @@ class Tally:
 
     def add(self, aligned: AlignedSentence) -> SentenceCounts:
         """Count a sentence in, and return its own share."""
-        gold, system_words = aligned
+        if self._metrics:
+            self._metrics.add(aligned)
+        gold, system_words = aligned.gold, aligned.system_words
         lengths = [_arc_length(head, position) for position, head in enumerate(gold.heads)]
-        relations = list(map(_relation, gold.labels))
+        relations = list(map(relation, gold.labels))
         is_scored = [self._is_scored(gold, position) for position in range(len(gold))]
 
         # Counters take a whole list much faster than its items one by one.
@@ -94,14 +121,14 @@ class Tally:
                 if not is_scored[gold_position]:
                     continue
             length = _arc_length(system.heads[position], position)
-            relation = _relation(system.labels[position])
+            found = relation(system.labels[position])
             system_lengths.append(length)
-            system_relations.append(relation)
+            system_relations.append(found)
             if gold_position is not None and has_right_head:
                 correct_lengths.append(lengths[gold_position])
                 correct_system_lengths.append(length)
-                if relation == relations[gold_position]:
-                    correct_relations.append(relation)
+                if found == relations[gold_position]:
+                    correct_relations.append(found)
                     full_labels += system.labels[position] == gold.labels[gold_position]
 
         counts = SentenceCounts(
@@ -123,15 +150,18 @@ class Tally:
         self._sentence_lengths.add(*([len(gold)] * count for count in counts[:3]))
         return counts
 
-    def scores(self) -> AttachmentScores:
-        lengths = self._lengths
-        words, system_words = lengths.gold.total(), lengths.system.total()
+    def check(self) -> None:
+        """Refuse counts whose scores would mean nothing."""
         if not self._sentences:
             raise TreebankError("nothing to score: there are no sentences")
-        if not words:
+        if not self._lengths.gold.total():
             raise TreebankError("nothing to score: every word is punctuation, which is left out")
         if not (self._punctuation or self._gold_has_upos or self._gold_has_xpos):
             raise TreebankError("cannot leave out punctuation: the gold words have no UPOS or XPOS")
+
+    def scores(self) -> AttachmentScores:
+        lengths = self._lengths
+        words, system_words = lengths.gold.total(), lengths.system.total()
         return AttachmentScores(
             sentences=self._sentences,
             words=words,
@@ -148,6 +178,7 @@ class Tally:
             by_system_length=_by_length(lengths.system, self._correct_by_system_length),
             by_relation=self._relations.counts(),
             by_sentence_length=self._sentence_lengths.counts(),
+            metrics=self._metrics.metrics() if self._metrics else {},
         )
 
     def _is_scored(self, sentence: Sentence, position: int) -> bool:
@@ -178,7 +209,3 @@ def _by_length(words: Counter[int], correct: Counter[int]) -> dict[int, LengthCo
 
 def _arc_length(head: int | None, position: int) -> int:
     return abs(head - (position + 1)) if head else 0
-
-
-def _relation(label: str | None) -> str:
-    return (label or "_").partition(":")[0]

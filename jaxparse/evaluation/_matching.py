@@ -1,5 +1,6 @@
 """Which gold word is which system word, by the rules of the official scorer."""
 
+import unicodedata
 from collections.abc import Iterator
 
 from jaxparse.evaluation._text import Word, WordQueue, spelling
@@ -61,14 +62,17 @@ def _take_stretch(gold: WordQueue, system: WordQueue, end: int) -> list[Word]:
     return stretch
 
 
+def _form(word: Word) -> str:
+    """The words of a multiword token are no part of the text, so their spaces count."""
+    form = word.sentence.forms[word.position]
+    return (unicodedata.normalize("NFD", form) if word.in_multiword else spelling(form)).lower()
+
+
 def _match_by_form(stretch: list[Word]) -> None:
     """Link a longest common subsequence of forms, whatever their case. Ties skip the gold word."""
     gold = [word for word in stretch if word.is_gold]
     system = [word for word in stretch if not word.is_gold]
-    gold_forms, system_forms = (
-        [spelling(word.sentence.forms[word.position]).lower() for word in side]
-        for side in (gold, system)
-    )
+    gold_forms, system_forms = list(map(_form, gold)), list(map(_form, system))
     # common[g][s] is the length of the longest common subsequence of gold[g:] and system[s:].
     common = [[0] * (len(system) + 1) for _ in range(len(gold) + 1)]
     for g in reversed(range(len(gold))):

@@ -30,9 +30,29 @@ class Counts:
     def f1(self) -> float:
         return percent(2 * self.correct, self.gold + self.system)
 
-    def to_dict(self) -> dict[str, float]:
+    def to_dict(self) -> dict[str, Any]:
         names = ("gold", "system", "correct", "precision", "recall", "f1")
         return {name: getattr(self, name) for name in names}
+
+
+@dataclass(frozen=True)
+class Metric(Counts):
+    """One of the official scorer's metrics.
+
+    Attributes:
+        aligned: The gold words counted that have a system word. None for a metric of segmentation.
+    """
+
+    aligned: int | None
+
+    @property
+    def aligned_accuracy(self) -> float | None:
+        """The percentage right among the aligned words, which leaves segmentation errors out."""
+        return None if self.aligned is None else percent(self.correct, self.aligned)
+
+    def to_dict(self) -> dict[str, Any]:
+        accuracy = {"aligned": self.aligned, "aligned_accuracy": self.aligned_accuracy}
+        return super().to_dict() | accuracy
 
 
 def percent(part: float, whole: float) -> float:
@@ -62,6 +82,8 @@ class AttachmentScores:
             with `precision`, `recall` and `f1`. Correct words have the right head and label.
         by_sentence_length: The same by the gold sentence's number of words, punctuation included.
             Correct words have the right head.
+        metrics: The official scorer's metrics under its names, from `Tokens` to `BLEX`.
+            Each has the same fields, with `aligned` and `aligned_accuracy`.
     """
 
     sentences: int
@@ -79,6 +101,7 @@ class AttachmentScores:
     by_system_length: Mapping[int, LengthCounts] = field(hash=False, repr=False)
     by_relation: Mapping[str, Counts] = field(hash=False, repr=False)
     by_sentence_length: Mapping[int, Counts] = field(hash=False, repr=False)
+    metrics: Mapping[str, Metric] = field(default_factory=dict, hash=False, repr=False)
 
     @property
     def uas(self) -> float:
@@ -113,6 +136,7 @@ class AttachmentScores:
             "by_system_length": {str(n): p._asdict() for n, p in self.by_system_length.items()},
             "by_relation": {name: counts.to_dict() for name, counts in self.by_relation.items()},
             "by_sentence_length": {str(n): c.to_dict() for n, c in self.by_sentence_length.items()},
+            "metrics": {name: metric.to_dict() for name, metric in self.metrics.items()},
         }
 
     def _f1_of_all_words(self, correct: int) -> float:

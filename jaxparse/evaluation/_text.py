@@ -24,6 +24,9 @@ class Word:
     # Only gold words point to their partners, so that no chain of references outlives a sentence.
     partner: "Word | None" = None
     is_aligned: bool = False
+    # Set on gold words: whether the system has a token, and a sentence, with the same span.
+    starts_right_token: bool = False
+    starts_right_sentence: bool = False
 
 
 def spelling(form: str) -> str:
@@ -42,6 +45,8 @@ class WordQueue:
         self._is_gold = is_gold
         self._words: deque[Word] = deque()
         self._unchecked: deque[tuple[str, Word]] = deque()  # characters ahead of the other side
+        self._sentence_span = 0, 0  # of the last sentence read
+        self._first_word: Word | None = None  # of the same
         self._offset = 0
         self._exhausted = False
 
@@ -60,7 +65,7 @@ class WordQueue:
         if sentence is None:
             self._exhausted = True
             return
-        self._last = sentence
+        self._last, sentence_start = sentence, self._offset
         for token in sentence.tokens:
             text = spelling(token.form)
             start, end = self._offset, self._offset + len(text)
@@ -71,16 +76,23 @@ class WordQueue:
             ]
             self._words += words
             self._unchecked += [(character, words[0]) for character in text]
+        self._sentence_span, self._first_word = (sentence_start, self._offset), self._words[0]
 
     def _check_text(self) -> None:
         gold, system = (self, self.other) if self._is_gold else (self.other, self)
+        if gold._first_word and gold._sentence_span == system._sentence_span:
+            gold._first_word.starts_right_sentence = True
         while gold._unchecked and system._unchecked:
-            if gold._unchecked[0][0] != system._unchecked[0][0]:
+            (character, expected), (other, found) = gold._unchecked[0], system._unchecked[0]
+            if character != other:
                 raise TreebankError(
                     f"{system._location()}: the text goes on with {system._excerpt()}, but in the "
                     f"gold data ({gold._location()}) with {gold._excerpt()}; "
                     "both must spell the same text, spaces aside"
                 )
+            expected.starts_right_token = (
+                expected.start == found.start and expected.end == found.end
+            )
             gold._unchecked.popleft()
             system._unchecked.popleft()
         for longer, shorter in (gold, system), (system, gold):

@@ -20,6 +20,21 @@ def official(gold, system):
     return udeval.evaluate(load_official(gold), load_official(system))
 
 
+def assert_official(metrics, gold, system):
+    """Every count and measure of every metric is udeval's, but for those of enhanced graphs."""
+    expected = {
+        name: {
+            **{"gold": s.gold_total, "system": s.system_total},
+            **{"correct": s.correct, "aligned": s.aligned_total},
+            **{"precision": 100 * s.precision, "recall": 100 * s.recall, "f1": 100 * s.f1},
+            "aligned_accuracy": s.aligned_accuracy and 100 * s.aligned_accuracy,
+        }
+        for name, s in official(gold, system).items()
+        if name not in ("ELAS", "EULAS")
+    }
+    assert [(name, metric.to_dict()) for name, metric in metrics.items()] == [*expected.items()]
+
+
 def sentence(forms, heads=None, tags=None, labels=None, misc=None):
     """A tree over space-separated forms. Without heads, each word attaches to the one before."""
     forms = forms.split(" ")
