@@ -13,11 +13,12 @@ from experiments._papers.chinese import PRESETS, STUDY, VARIANTS
 from experiments._reporting.chinese import summarize, write_report
 from experiments._running.command import Experiment, Folder, Names, Options
 from experiments._running.datasets import CHINESE_SAMPLE, Dataset, sample_treebank
+from experiments._running.plan import download
 from experiments._running.recipes import apply_settings
 from experiments._running.records import Configuration, Scores, hash_files
 from experiments._running.runner import Run, attachment_scores, say
 from jaxparse import JaxparseError, Recipe, evaluation
-from jaxparse.treebank import Sentence, Treebank, download_treebank, find_treebanks
+from jaxparse.treebank import Sentence, Treebank, find_treebanks
 
 _REAL_STUDY = """\
 For the real study, which downloads Chinese-GSD and takes hours on a CPU:
@@ -62,7 +63,7 @@ def _find_treebanks(options: _Options) -> list[Treebank]:
     if options.uses_sample:
         return [sample_treebank(CHINESE_SAMPLE)]
     if options.data is None:
-        return list(map(download_treebank, options.treebanks))
+        return list(map(download, options.treebanks))
     found = find_treebanks(options.data, options.treebanks)
     if options.treebanks or len(found) == 1:
         return found
@@ -91,7 +92,7 @@ def _evaluate(
     predicted, scores = attachment_scores(parser, recipe, gold)
     tags = recipe.training.punctuation_tags
     paper = evaluation.score(gold, predicted, punctuation=False, punctuation_tags=tags).to_dict()
-    del paper["by_relation"]
+    del paper["by_relation"], paper["metrics"]
     return predicted, Scores.model_validate(scores.model_dump() | {"without_punctuation": paper})
 
 

@@ -19,7 +19,7 @@ from experiments._running.recipes import resolve_recipes
 from experiments._running.records import Sampling
 from experiments._running.runner import Run, attachment_scores, say
 from jaxparse import JaxparseError, Recipe
-from jaxparse.treebank import Treebank, download_treebank, find_files, find_treebanks
+from jaxparse.treebank import Treebank, find_files, find_treebanks
 
 _REAL_STUDY = """\
 For the real study, which downloads the paper's UD treebanks and takes many hours on a CPU:
@@ -48,7 +48,7 @@ class _Options(Options):
     preset: Literal["paper"] | None = None
     """The paper's treebanks, its sizes for each, and four samples."""
     release: Annotated[str | None, tyro.conf.arg(metavar="VERSION")] = None
-    """The UD release to download, instead of the pinned one."""
+    """The UD release to download, such as 2.14. By default 2.16, and 2.5 for the paper's."""
 
     @property
     def uses_sample(self) -> bool:
@@ -105,7 +105,7 @@ def _find_treebanks(options: _Options) -> list[Treebank]:
     if options.data:
         treebanks = find_treebanks(options.data, options.treebanks)
     elif options.treebanks:
-        treebanks = [download_treebank(name, release=options.release) for name in options.treebanks]
+        treebanks = [plan.download(name, options.release) for name in options.treebanks]
     elif options.preset:
         # Workers that disagreed about the treebanks would split the runs differently.
         _, shards = options.share

@@ -28,7 +28,7 @@ class Options:
     data: Annotated[Path | None, tyro.conf.arg(metavar="DIR")] = None
     """A UD release, or a folder with your own train, dev and test files."""
     treebanks: Names = ()
-    """Such as sv_talbanken or zh_gsd. Taken from --data, or else downloaded."""
+    """Such as sv_talbanken or UD_French-Sequoia. Taken from --data, or else downloaded."""
     epochs: Annotated[int | None, tyro.conf.arg(metavar="N")] = None
     """Short for --set training.epochs=N."""
     set: Annotated[

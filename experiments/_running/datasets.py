@@ -40,6 +40,10 @@ def load_dataset(
     treebank: Treebank, *, encoding: str | None = None, skip_invalid: bool = False
 ) -> Dataset:
     """Read a treebank. Only training sentences are ever skipped."""
+    if not treebank.train:
+        raise JaxparseError(
+            f"treebank {treebank.name} has no training file; cross-validate with --folds"
+        )
     train, skipped = _read(treebank.train, encoding, skip_invalid)
     dev, test = (_read(paths, encoding)[0] for paths in (treebank.dev, treebank.test))
     for name, sentences in [("training", train), ("test", test)]:

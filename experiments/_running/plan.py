@@ -13,12 +13,19 @@ from jaxparse.treebank import Treebank, TreebankError, download_treebank
 SAMPLE_SETTINGS = ("training.buckets=1", "training.epochs=10")
 
 
+def download(name: str, release: str | None = None) -> Treebank:
+    """Fetch a UD treebank, and show its licence."""
+    treebank = download_treebank(name, release=release)
+    say(treebank.notice)
+    return treebank
+
+
 def download_paper_treebanks(release: str | None, *, all_or_none: bool) -> list[Treebank]:
     """Fetch the paper's UD treebanks, leaving out those that cannot be had."""
     treebanks = []
     for name in paper.UD_TREEBANKS:
         try:
-            treebanks.append(download_treebank(name, release=release))
+            treebanks.append(download(name, release))
         except TreebankError as error:
             if all_or_none:
                 raise

@@ -1,4 +1,4 @@
-"""Counts for each test sentence, which let a bootstrap pair two records without their parses."""
+"""Counts for each gold sentence, which let a bootstrap pair two records without their parses."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 
 from jaxparse import evaluation
-from jaxparse.treebank import MAX_WORDS, Sentence, TreebankError
+from jaxparse.treebank import MAX_WORDS, Sentence
 
 # All dependencies, or those of a gold length of 1 or 2, or of more than 10.
 Arcs = Literal["all", "short", "long"]
@@ -39,14 +39,13 @@ def count_by_sentence(
     gold: Sequence[Sentence], predicted: Sequence[Sentence], **options: Any
 ) -> dict[Arcs, SentenceCounts]:
     """`options` say how `evaluation.score` treats punctuation."""
-    scores = [_score(*pair, options) for pair in zip(gold, predicted, strict=True)]
+    scores = list(evaluation.score_sentences(gold, predicted, **options))
     words, system_words, correct = zip(
-        *((s.words, s.system_words, s.correct_heads) if s else (0, 0, 0) for s in scores),
-        strict=True,
+        *((s.words, s.system_words, s.correct_heads) for s in scores), strict=True
     )
 
     def of_length(lengths: range) -> SentenceCounts:
-        inside = [[c for n, c in s.by_length.items() if n in lengths] if s else [] for s in scores]
+        inside = [[c for n, c in s.by_length.items() if n in lengths] for s in scores]
         return SentenceCounts(
             words=tuple(sum(c.words for c in counts) for counts in inside),
             correct_heads=tuple(sum(c.correct_heads for c in counts) for counts in inside),
@@ -58,13 +57,3 @@ def count_by_sentence(
         "short": of_length(SHORT),
         "long": of_length(LONG),
     }
-
-
-def _score(
-    gold: Sentence, predicted: Sentence, options: dict[str, Any]
-) -> evaluation.AttachmentScores | None:
-    is_untagged = {*gold.upos, *gold.xpos} == {"_"}
-    try:
-        return evaluation.score([gold], [predicted], **({} if is_untagged else options))
-    except TreebankError:  # The whole split has been scored, so this is punctuation alone.
-        return None

@@ -1,25 +1,39 @@
-"""Fetching a pinned Universal Dependencies treebank into the cache."""
+"""Fetching a Universal Dependencies treebank into the cache."""
 
+import dataclasses
 import hashlib
 import os
+import re
 import sys
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jaxparse.treebank._archive import ARCHIVE_ERRORS, check_archive, read_metadata, unpack
 from jaxparse.treebank._errors import TreebankError, quote
-from jaxparse.treebank._layout import Treebank
-from jaxparse.treebank._releases import PINNED, SPLITS, TAGS
+from jaxparse.treebank._layout import Treebank, ud_treebank
+from jaxparse.treebank._releases import DEFAULT_RELEASE, PINNED, SPLITS, tag_of
+from jaxparse.treebank._repositories import find_repository
 
-_BASE_URL = "https://raw.githubusercontent.com/UniversalDependencies"
+_FILES_URL = "https://raw.githubusercontent.com/UniversalDependencies"
+_ARCHIVES_URL = "https://github.com/UniversalDependencies"
 _TIMEOUT_SECONDS = (4, 20)  # to connect, and between two pieces of the answer
+_RETRY = "and run again, or set JAXPARSE_UD_URL to the address of a mirror."
 
 
 class _File(NamedTuple):
     url: str
     path: Path
     blob_id: str
+
+    def check(self, download: Path) -> None:
+        if (found := _blob_id(download)) != self.blob_id:
+            raise ValueError(
+                f"the server's {self.path.name} is not the released file "
+                f"(its git blob id is {found}, not {self.blob_id})"
+            )
 
 
 def download_treebank(
@@ -31,49 +45,99 @@ def download_treebank(
 ) -> Treebank:
     """A UD treebank from the cache, downloading the files that are missing or damaged.
 
-    Every call checks each file against the git blob id of the released one.
+    Six treebanks are pinned at three releases: every call checks each of their files against the
+    git blob id of the released one. Any other comes as the archive of its repository at the
+    release's tag, and its files are checked against that. The result's `notice` names the licence.
 
     Args:
-        name: `cs_cac`, `en_ewt`, `he_htb`, `ru_gsd`, `sv_talbanken` or `zh_gsd`.
-        release: `2.0`, `2.5` or `2.16`. By default 2.5, and 2.16 for `en_ewt`.
+        name: A repository's name, such as `UD_French-Sequoia`, or the short name of a common
+            treebank, such as `fr_sequoia`.
+        release: Such as `2.14`. By default 2.16, and 2.5 for `cs_cac`, `he_htb`, `ru_gsd`,
+            `sv_talbanken` and `zh_gsd`.
         cache: The cache directory. By default `$JAXPARSE_CACHE`, or the user's cache directory.
-        base_url: Where `<repository>/<tag>/<file>` is served. By default `$JAXPARSE_UD_URL`, or
-            GitHub.
+        base_url: A mirror that serves `<repository>/<tag>/<file>` for pinned files, and otherwise
+            `<repository>/archive/refs/tags/<tag>.zip`. By default `$JAXPARSE_UD_URL`, or GitHub.
 
     Raises:
         TreebankError: If a file cannot be had. It says what to download and where to put it.
     """
-    if name not in PINNED:
+    repository = find_repository(name)
+    pin = next((key for key, pinned in PINNED.items() if pinned.repository == repository), None)
+    if release is None:
+        release = PINNED[pin].default_release if pin else DEFAULT_RELEASE
+    if not (number := re.fullmatch(r"[rv]?([0-9]+\.[0-9]+)", str(release))):
         raise TreebankError(
-            f"no download is known for {quote(name)}, only for {', '.join(PINNED)}; get other "
-            "treebanks from https://universaldependencies.org and give their directory with --data"
+            f"{quote(str(release))} is not a UD release, which is a number like {DEFAULT_RELEASE}"
         )
-    pinned = PINNED[name]
-    release = pinned.default_release if release is None else str(release)
-    if release not in pinned.blob_ids:
-        raise TreebankError(
-            f"no download is known for release {quote(release)} of {name}, "
-            f"only for {', '.join(pinned.blob_ids)}"
-        )
-    base_url = base_url or os.environ.get("JAXPARSE_UD_URL") or _BASE_URL
-    address = f"{base_url.rstrip('/')}/{pinned.repository}/{TAGS[release]}"
-    folder = cache_directory(cache) / "ud" / release / pinned.repository
+    release = number[1]
+    mirror = (base_url or os.environ.get("JAXPARSE_UD_URL", "")).rstrip("/")
+    folder = cache_directory(cache) / "ud" / release / repository
+    if pin and release in PINNED[pin].blob_ids:
+        return _from_pinned_files(pin, release, f"{mirror or _FILES_URL}/{repository}", folder)
+    return _from_archive(release, f"{mirror or _ARCHIVES_URL}/{repository}", folder)
+
+
+def _from_pinned_files(name: str, release: str, address: str, folder: Path) -> Treebank:
+    pinned, tag = PINNED[name], tag_of(release)
     prefix = pinned.name_in_2_0 if release == "2.0" else name
     file_names = [f"{prefix}-ud-{split}.conllu" for split in SPLITS]
     files = [
-        _File(f"{address}/{file_name}", folder / file_name, blob_id)
+        _File(f"{address}/{tag}/{file_name}", folder / file_name, blob_id)
         for file_name, blob_id in zip(file_names, pinned.blob_ids[release], strict=True)
     ]
     missing = [file for file in files if _blob_id(file.path) != file.blob_id]
     for index, file in enumerate(missing):
         try:
-            _fetch(file)
+            _fetch(file.url, file.path, file.check)
         except (OSError, ValueError) as error:  # requests raises both kinds
             raise TreebankError(
                 f"{name}: cannot download UD {release}: {_cause(error)}.\n"
                 + _instructions(missing[index:], folder)
             ) from error
-    return Treebank(name, *((file.path,) for file in files))
+    train, dev, test = ((file.path,) for file in files)
+    licence = "CC BY-SA 4.0" if release not in pinned.non_commercial else "CC BY-NC-SA 4.0"
+    terms = f"{_ARCHIVES_URL}/{pinned.repository}/tree/{tag}"
+    notice = _notice(name, f"{pinned.repository} {release}", licence, terms)
+    return Treebank(name, train, dev, test, licence=licence, notice=notice)
+
+
+def _from_archive(release: str, address: str, folder: Path) -> Treebank:
+    repository, tag = folder.name, tag_of(release)
+    url = f"{address}/archive/refs/tags/{tag}.zip"
+    archive = folder.with_name(f"{repository}-{tag}.zip")  # the name that a browser gives it
+    with suppress(OSError, *ARCHIVE_ERRORS):  # A missing or damaged archive is downloaded.
+        return _unpacked(archive, folder, release)
+    try:
+        _fetch(url, archive, check_archive)
+        return _unpacked(archive, folder, release)
+    except (OSError, ValueError) as error:
+        advice = f"Download\n  {url}\nas\n  {archive}\n{_RETRY}"
+        if getattr(getattr(error, "response", None), "status_code", None) == 404:
+            advice = (
+                f"The server has no such repository, or none with the tag {tag}. Check the name "
+                "and the release at https://universaldependencies.org."
+            )
+        raise TreebankError(
+            f"{repository}: cannot download UD {release}: {_cause(error)}.\n{advice}"
+        ) from error
+
+
+def _unpacked(archive: Path, folder: Path, release: str) -> Treebank:
+    unpack(archive, folder)
+    treebank, metadata = ud_treebank(folder), read_metadata(folder)
+    licence = metadata.get("License")
+    terms = min(folder.glob("LICENSE*"), default=folder)
+    notice = _notice(treebank.name, f"{folder.name} {release}", licence, terms)
+    if metadata.get("Includes text") == "no":
+        notice += " Its words are left out of the release; its README says how to get them."
+    return dataclasses.replace(treebank, licence=licence, notice=notice)
+
+
+def _notice(name: str, origin: str, licence: str | None, terms: str | Path) -> str:
+    from jaxparse.display import printable  # Only downloads should wait for it.
+
+    stated = f"Its licence is {printable(licence)}" if licence else "Its README names no licence"
+    return f"{name} is {origin}. {stated} (see {terms})."
 
 
 def cache_directory(cache: str | os.PathLike[str] | None = None) -> Path:
@@ -93,11 +157,11 @@ def _blob_id(path: Path) -> str | None:
         return None
 
 
-def _fetch(file: _File) -> None:
+def _fetch(url: str, path: Path, check: Callable[[Path], None]) -> None:
     """Put a file in place only once it is whole and verified, so that runs can share a cache."""
     import pooch  # slow to import, and only downloads need it
 
-    file.path.parent.mkdir(parents=True, exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
 
         def close_later(response: Any, **_: Any) -> None:
@@ -108,15 +172,11 @@ def _fetch(file: _File) -> None:
             timeout=_TIMEOUT_SECONDS,
             hooks={"response": close_later},
         )
-        staging = tempfile.TemporaryDirectory(prefix=".download-", dir=file.path.parent)
-        staged = Path(stack.enter_context(staging), file.path.name)
-        download(file.url, staged, None)
-        if (found := _blob_id(staged)) != file.blob_id:
-            raise ValueError(
-                f"the server's {file.path.name} is not the released file "
-                f"(its git blob id is {found}, not {file.blob_id})"
-            )
-        staged.replace(file.path)
+        staging = tempfile.TemporaryDirectory(prefix=".download-", dir=path.parent)
+        staged = Path(stack.enter_context(staging), path.name)
+        download(url, staged, None)
+        check(staged)
+        staged.replace(path)
 
 
 def _cause(error: BaseException) -> str:
@@ -127,8 +187,7 @@ def _cause(error: BaseException) -> str:
 
 
 def _instructions(missing: list[_File], folder: Path) -> str:
-    lines = ["Download", *(f"  {file.url}" for file in missing), "into", f"  {folder}"]
-    lines.append("and run again, or set JAXPARSE_UD_URL to the address of a mirror.")
+    lines = ["Download", *(f"  {file.url}" for file in missing), "into", f"  {folder}", _RETRY]
     lines += [
         f"The {file.path.name} that is there now is not the released file (git blob id "
         f"{file.blob_id}); to use other files, give their directory with --data."

@@ -5,7 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,12 +25,21 @@ _PART_NUMBER = re.compile(r"[-_.]?[0-9]+$|[-_.][a-z]$")
 
 @dataclass(frozen=True)
 class Treebank:
-    """A treebank's files. Each split is its files read in order; only `dev` may have none."""
+    """A treebank's files. Each split is its files read in order.
+
+    `dev` may have none, and so may `train` in a downloaded treebank that is only for testing.
+
+    Attributes:
+        licence: The name of a downloaded treebank's licence.
+        notice: Where a downloaded treebank is from and on what terms, as text for its user.
+    """
 
     name: str
     train: tuple[Path, ...]
     dev: tuple[Path, ...]
     test: tuple[Path, ...]
+    licence: str | None = field(default=None, compare=False, kw_only=True)
+    notice: str = field(default="", compare=False, kw_only=True, repr=False)
 
 
 class _Candidate(NamedTuple):
@@ -78,6 +87,14 @@ def find_treebanks(directory: str | os.PathLike[str], names: Iterable[str] = ())
             f"or UD_Swedish-Talbanken/sv_talbanken-ud-train.conllu; {_found(root, candidates)}"
         )
     return list(dict.fromkeys(_select(name, candidates, root) for name in wanted))
+
+
+def ud_treebank(folder: Path) -> Treebank:
+    """The treebank in a UD repository's folder, whichever splits it has."""
+    candidates = list(_scan(folder))
+    if len(candidates) != 1:
+        raise TreebankError(f"{folder}: expected one treebank; {_found(folder, [])}")
+    return candidates[0].treebank
 
 
 def find_files(

@@ -1,11 +1,14 @@
-"""The Universal Dependencies treebanks that can be downloaded, and what their files must be."""
+"""Universal Dependencies releases, and what the files of the pinned treebanks must be."""
 
 from typing import NamedTuple
 
 SPLITS = ("train", "dev", "test")
+DEFAULT_RELEASE = "2.16"
 
-# Git tag of each release. The tag r2.0 has no test files, which were added at r2.0-test.
-TAGS = {"2.0": "r2.0-test", "2.5": "r2.5", "2.16": "r2.16"}
+
+def tag_of(release: str) -> str:
+    """A release's git tag. The tag r2.0 has no test files, which were added at r2.0-test."""
+    return "r2.0-test" if release == "2.0" else f"r{release}"
 
 
 class Pinned(NamedTuple):
@@ -13,6 +16,7 @@ class Pinned(NamedTuple):
     name_in_2_0: str  # file names changed at release 2.2
     default_release: str
     blob_ids: dict[str, tuple[str, str, str]]  # by release, in the order of SPLITS
+    non_commercial: tuple[str, ...] = ()  # the releases under CC BY-NC-SA 4.0, not CC BY-SA 4.0
 
 
 PINNED = {
@@ -81,6 +85,7 @@ PINNED = {
                 "293f1487a06fe001f2b7d963ff8f212d329039fd",
             ),
         },
+        non_commercial=("2.0", "2.5", "2.16"),
     ),
     "ru_gsd": Pinned(
         "UD_Russian-GSD",
@@ -103,6 +108,7 @@ PINNED = {
                 "cda06d77bd5bb40c3404dae961c0eea49a9cbb61",
             ),
         },
+        non_commercial=("2.0",),
     ),
     "sv_talbanken": Pinned(
         "UD_Swedish-Talbanken",
@@ -147,5 +153,6 @@ PINNED = {
                 "9b83830f9d76543593a4905165875bccbac50a1b",
             ),
         },
+        non_commercial=("2.0",),
     ),
 }

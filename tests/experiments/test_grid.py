@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import filelock
@@ -356,6 +357,19 @@ def test_without_a_network_it_says_what_to_download(run_grid, trainer, tmp_path,
     assert result.status == 1
     assert "UD_Swedish-Talbanken/r2.0-test/sv-ud-train.conllu" in result.stderr
     assert str(tmp_path / "cache") in result.stderr
+
+
+def test_any_treebank_is_taken_by_its_repository(run_grid, trainer, records, tmp_path):
+    (cache := tmp_path / "cache" / "ud" / "2.9").mkdir(parents=True)
+    with zipfile.ZipFile(cache / "UD_Toy-Tiny-r2.9.zip", "w") as archive:
+        archive.writestr("top/xx_tiny-ud-test.conllu", conll(8))
+        archive.writestr("top/README.md", "License: CC0 1.0")
+    refused = run_grid(ONE, "--treebanks UD_Toy-Tiny --release 2.9")
+    assert (refused.status, "no training file" in refused.stderr) == (1, True)
+    result = run_grid(ONE, "--treebanks UD_Toy-Tiny --release 2.9 --folds 2")
+    assert "xx_tiny is UD_Toy-Tiny 2.9. Its licence is CC0 1.0" in result.stderr
+    assert [record.configuration.data.treebank for record in records()] == ["xx_tiny"] * 2
+    assert records()[0].test.metrics["CLAS"]["recall"] == 50
 
 
 def test_the_preset_goes_on_without_a_download_unless_sharded(
