@@ -36,15 +36,23 @@ def align(gold: Iterable[Sentence], system: Iterable[Sentence]) -> Iterator[Alig
         expected, found = next(gold, None), next(system, None)
         if expected is None or found is None or not _have_same_words(expected, found):
             break
-        # Equal words under unequal tokens may stand in different places of the text.
-        if _have_same_tokens(expected, found) or _text(expected) != _text(found):
-            yield _by_position(expected, found)
-        else:
+        if expected.forms == found.forms and expected.multiword_tokens == found.multiword_tokens:
+            yield _by_position(expected, found, count_tokens(expected))
+        elif _text(expected) != _text(found):  # as when a system drops the multiword tokens
+            ours, theirs = ({token.ids for token in s.tokens} for s in (expected, found))
+            yield _by_position(expected, found, len(ours & theirs))
+        else:  # Equal words under unequal tokens may stand in different places of the text.
             yield from _by_gold_sentence(match_words(*word_queues([expected], [found], None, None)))
         last_gold, last_system = expected, found
     gold = chain([expected] if expected else [], gold)
     system = chain([found] if found else [], system)
     yield from _by_gold_sentence(match_words(*word_queues(gold, system, last_gold, last_system)))
+
+
+def count_tokens(sentence: Sentence) -> int:
+    """`len(sentence.tokens)`, without making them."""
+    multiwords = sentence.multiword_tokens
+    return len(sentence) + len(multiwords) - sum([len(token.ids) for token in multiwords])
 
 
 def _checked(sentences: Iterable[Sentence]) -> Iterator[Sentence]:
@@ -59,21 +67,14 @@ def _have_same_words(gold: Sentence, system: Sentence) -> bool:
     return list(map(spelling, gold.forms)) == list(map(spelling, system.forms))
 
 
-def _have_same_tokens(gold: Sentence, system: Sentence) -> bool:
-    return gold.forms == system.forms and gold.multiword_tokens == system.multiword_tokens
-
-
 def _text(sentence: Sentence) -> str:
     return "".join(spelling(token.form) for token in sentence.tokens)
 
 
-def _by_position(gold: Sentence, system: Sentence) -> AlignedSentence:
+def _by_position(gold: Sentence, system: Sentence, correct_tokens: int) -> AlignedSentence:
     positions, right_heads = range(len(system)), map(eq, gold.heads, system.heads)
     words = list(zip(repeat(system), positions, positions, right_heads))
-    # A token is right unless it overlaps a multiword token that only one side has.
-    ours, theirs = ({token.ids for token in s.multiword_tokens} for s in (gold, system))
-    plain_tokens = len(gold) - len(set().union(*ours, *theirs))
-    return AlignedSentence(gold, words, plain_tokens + len(ours & theirs), has_right_span=True)
+    return AlignedSentence(gold, words, correct_tokens, has_right_span=True)
 
 
 def _by_gold_sentence(words: Iterable[Word]) -> Iterator[AlignedSentence]:

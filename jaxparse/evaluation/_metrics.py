@@ -4,7 +4,7 @@ import functools
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from jaxparse.evaluation._alignment import AlignedSentence
+from jaxparse.evaluation._alignment import AlignedSentence, count_tokens
 from jaxparse.evaluation._scores import Metric
 from jaxparse.treebank import Sentence
 
@@ -112,6 +112,7 @@ class MetricTally:
         }
 
 
+@functools.lru_cache(maxsize=1024)
 def relation(label: str | None) -> str:
     """A label without its subtype."""
     return (label or "_").partition(":")[0]
@@ -119,7 +120,7 @@ def relation(label: str | None) -> str:
 
 def _sizes(sentence: Sentence) -> dict[str, int]:
     return {
-        "tokens": len(sentence.tokens),
+        "tokens": count_tokens(sentence),
         "sentences": 1,
         "words": len(sentence),
         "content words": sum(relation(label) in _CONTENT_RELATIONS for label in sentence.labels),

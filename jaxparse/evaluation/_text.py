@@ -4,10 +4,14 @@ import unicodedata
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
+from itertools import takewhile
+from operator import eq
+from typing import TypeAlias
 
 from jaxparse.treebank import Sentence, TreebankError
 from jaxparse.treebank._errors import quote
+
+_Span: TypeAlias = tuple[int, int]
 
 
 @dataclass(slots=True, eq=False)
@@ -44,9 +48,11 @@ class WordQueue:
         self._last = last
         self._is_gold = is_gold
         self._words: deque[Word] = deque()
-        self._unchecked: deque[tuple[str, Word]] = deque()  # characters ahead of the other side
-        self._sentence_span = 0, 0  # of the last sentence read
-        self._first_word: Word | None = None  # of the same
+        self._unchecked = ""  # the text that is ahead of the other side
+        self._unchecked_words: deque[Word] = deque()
+        # The first word of the last sentence read, and of each of its tokens, by their spans.
+        self._sentence: dict[_Span, Word] = {}
+        self._tokens: dict[_Span, Word] = {}
         self._offset = 0
         self._exhausted = False
 
@@ -54,6 +60,7 @@ class WordQueue:
         if not self._words and not self._exhausted:
             self._read_sentence()
             self._check_text()
+            self._mark_equal_spans()
         return self._words[0] if self._words else None
 
     def pop(self) -> Word:
@@ -65,7 +72,7 @@ class WordQueue:
         if sentence is None:
             self._exhausted = True
             return
-        self._last, sentence_start = sentence, self._offset
+        self._last, self._tokens, sentence_start = sentence, {}, self._offset
         for token in sentence.tokens:
             text = spelling(token.form)
             start, end = self._offset, self._offset + len(text)
@@ -75,26 +82,30 @@ class WordQueue:
                 for id in token.ids
             ]
             self._words += words
-            self._unchecked += [(character, words[0]) for character in text]
-        self._sentence_span, self._first_word = (sentence_start, self._offset), self._words[0]
+            self._tokens[start, end] = words[0]
+            self._unchecked += text
+        self._unchecked_words += self._words
+        self._sentence = {(sentence_start, self._offset): self._words[0]}
+
+    def _mark_equal_spans(self) -> None:
+        """Words are taken in the text's order, so equal spans meet in the last sentences read."""
+        gold, system = self._sides()
+        for span in gold._tokens.keys() & system._tokens.keys():
+            gold._tokens[span].starts_right_token = True
+        for span in gold._sentence.keys() & system._sentence.keys():
+            gold._sentence[span].starts_right_sentence = True
 
     def _check_text(self) -> None:
-        gold, system = (self, self.other) if self._is_gold else (self.other, self)
-        if gold._first_word and gold._sentence_span == system._sentence_span:
-            gold._first_word.starts_right_sentence = True
-        while gold._unchecked and system._unchecked:
-            (character, expected), (other, found) = gold._unchecked[0], system._unchecked[0]
-            if character != other:
-                raise TreebankError(
-                    f"{system._location()}: the text goes on with {system._excerpt()}, but in the "
-                    f"gold data ({gold._location()}) with {gold._excerpt()}; "
-                    "both must spell the same text, spaces aside"
-                )
-            expected.starts_right_token = (
-                expected.start == found.start and expected.end == found.end
+        gold, system = self._sides()
+        shared = sum(takewhile(bool, map(eq, gold._unchecked, system._unchecked)))
+        gold._pass(shared)
+        system._pass(shared)
+        if gold._unchecked and system._unchecked:
+            raise TreebankError(
+                f"{system._location()}: the text goes on with {system._excerpt()}, but in the "
+                f"gold data ({gold._location()}) with {gold._excerpt()}; "
+                "both must spell the same text, spaces aside"
             )
-            gold._unchecked.popleft()
-            system._unchecked.popleft()
         for longer, shorter in (gold, system), (system, gold):
             if longer._unchecked and shorter._exhausted:
                 name = "the gold data" if shorter._is_gold else "the system output"
@@ -103,13 +114,21 @@ class WordQueue:
                     f"{longer._location()}: {longer._excerpt()} has no counterpart; {name} {end}"
                 )
 
+    def _sides(self) -> "tuple[WordQueue, WordQueue]":
+        return (self, self.other) if self._is_gold else (self.other, self)
+
+    def _pass(self, characters: int) -> None:
+        self._unchecked = self._unchecked[characters:]
+        checked = self._offset - len(self._unchecked)
+        while self._unchecked_words and self._unchecked_words[0].end <= checked:
+            self._unchecked_words.popleft()
+
     def _location(self) -> str:
-        _, word = self._unchecked[0]
+        word = self._unchecked_words[0]
         return word.sentence.location_of(word.position + 1)
 
     def _excerpt(self) -> str:
-        text = "".join(character for character, _ in islice(self._unchecked, 20))
-        return quote(unicodedata.normalize("NFC", text))
+        return quote(unicodedata.normalize("NFC", self._unchecked[:20]))
 
 
 def word_queues(
