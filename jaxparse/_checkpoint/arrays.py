@@ -21,17 +21,22 @@ MARKER = "commit_success.txt"
 
 def write_arrays(folder: Path, tree: Any) -> None:
     """Every host calls this, and writes its share."""
-    # Without a limit on the bytes in flight, all arrays go in one transaction. Separate writes
-    # would outlive one that fails, and each print a traceback.
-    handler = ocp.PyTreeCheckpointHandler(handler_impl=ocp.BasePyTreeCheckpointHandler())
+    # All arrays go in one transaction, for which there must be no limit on the bytes in flight and
+    # no file of their metadata. Separate writes would outlive one that fails, and print tracebacks.
+    arrays = ocp.type_handlers.ArrayHandler(array_metadata_store=None)
+    types = ocp.type_handlers.create_type_handler_registry((jax.Array, arrays))
+    base = ocp.BasePyTreeCheckpointHandler(type_handler_registry=types)
+    handler = ocp.PyTreeCheckpointHandler(handler_impl=base)
     logger = logging.getLogger("absl")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)  # Orbax logs the errors that it raises.
-    try:
-        with ocp.Checkpointer(handler) as checkpointer:
-            checkpointer.save(folder.resolve(), Devices(jax.devices()).replicate(tree))
-    finally:
-        logger.setLevel(level)
+    logger.addFilter(_is_not_from_orbax)
+    with ocp.Checkpointer(handler) as checkpointer:
+        checkpointer.save(folder.resolve(), Devices(jax.devices()).replicate(tree))
+    # After an error the filter stays, since Orbax's threads log it again when it has been raised.
+    logger.removeFilter(_is_not_from_orbax)
+
+
+def _is_not_from_orbax(record: logging.LogRecord) -> bool:
+    return "orbax" not in Path(record.pathname).parts
 
 
 def seal(folder: Path) -> Arrays:

@@ -120,3 +120,18 @@ def test_the_backend_is_no_part_of_a_checkpoint(trained, tmp_path):
     parser.save(tmp_path)
     assert parser.recipe.decoder.backend == "scan"
     assert "backend" not in (tmp_path / "model.json").read_text()
+
+
+@pytest.mark.parametrize("limit", [300, 5000, 20_000])
+def test_a_write_that_fails_at_any_of_its_files_is_only_an_error(trained, tmp_path, caplog, limit):
+    """A write that outlived it would raise in a thread, which pytest reports."""
+    resource = pytest.importorskip("resource", reason="needs a limit on file sizes")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limits[1]))
+    try:
+        with pytest.raises(JaxparseError, match=r"weights-\w+: cannot write .*: File too large$"):
+            trained.parser.save(tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not caplog.records
+    assert not (tmp_path / "model.json").exists()
