@@ -1,13 +1,16 @@
 import doctest
 from pathlib import Path
 
+import pytest
+
 from jaxparse import decoders
 
 MANUAL = Path(__file__).parents[2] / "docs" / "decoders.md"
 
 
-def test_the_examples_run():
-    results = doctest.testfile(str(MANUAL), module_relative=False, encoding="utf-8")
+@pytest.mark.parametrize("page", [MANUAL, MANUAL.with_name("kernels.md")], ids=lambda p: p.name)
+def test_the_examples_run(page):
+    results = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
     assert results.attempted > 0
     assert results.failed == 0
 
