@@ -14,6 +14,7 @@ from experiments._running.environment import describe_environment
 from experiments._running.files import write_atomically
 from experiments._running.runner import USER_ERRORS
 from experiments.benchmark import (
+    _accelerator,
     _characters,
     _functions,
     _growth,
@@ -35,6 +36,8 @@ SECTIONS: dict[str, Callable[[Settings], Report]] = {
     "command": _parsers.measure_command,
     "characters": _characters.measure,
 }
+# Run only when it is named.
+_ON_REQUEST = {"accelerator": _accelerator.measure}
 _RECORD_FORMAT = 1
 
 
@@ -42,12 +45,14 @@ _RECORD_FORMAT = 1
 class _Options:
     """Measure jaxparse beside other libraries, and print the results as Markdown."""
 
-    only: Annotated[tuple[str, ...], tyro.conf.arg(metavar=f"{{{','.join(SECTIONS)}}} ...")] = ()
-    """Run these sections instead of all."""
+    only: Annotated[
+        tuple[str, ...], tyro.conf.arg(metavar=f"{{{','.join(SECTIONS | _ON_REQUEST)}}} ...")
+    ] = ()
+    """Run these sections instead of all but accelerator."""
     out: Path = Path("runs/benchmark")
     """The folder for each run's tables and JSON record, which are named by its start time."""
     data: Annotated[Path | None, tyro.conf.arg(metavar="DIR")] = None
-    """One treebank's folder, for the sections parsers and command. By default the sample."""
+    """One treebank's folder, for the sections that run parsers. By default the sample."""
     models: Annotated[tuple[Path, ...], tyro.conf.arg(metavar="DIR ...")] = ()
     """Trained parsers for those sections, in place of briefly trained ones."""
     rounds: int = 5
@@ -63,8 +68,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         prog="python -m experiments.benchmark",
         config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
     )
-    if unknown := [name for name in options.only if name not in SECTIONS]:
-        return _fail(f"--only takes any of {', '.join(SECTIONS)}, not {unknown[0]!r}")
+    if unknown := [name for name in options.only if name not in SECTIONS | _ON_REQUEST]:
+        return _fail(f"--only takes any of {', '.join(SECTIONS | _ON_REQUEST)}, not {unknown[0]!r}")
     if options.rounds < 1:
         return _fail(f"--rounds must be at least 1, not {options.rounds}")
 
@@ -86,17 +91,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"cannot write to --out {options.out}: {error.strerror}")
     print(pages[0], flush=True)
 
+    failures: list[str] = []
     for name in dict.fromkeys(options.only or SECTIONS):
         try:
-            report = SECTIONS[name](settings)
+            report = (SECTIONS | _ON_REQUEST)[name](settings)
         except (DisagreementError, *USER_ERRORS) as error:
             return _fail(str(error))
         record["sections"][name] = report.figures
+        failures += report.failures
         pages.append(report.to_markdown())
         print(pages[-1], flush=True)
         _save(stem, record, pages)
     print(f"The record is {stem}.json, and the tables are in {stem}.md", file=sys.stderr)
-    return 0
+    return _fail(f"these checks failed: {', '.join(failures)}") if failures else 0
 
 
 def _heading(record: dict[str, Any]) -> str:

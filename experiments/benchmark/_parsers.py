@@ -26,7 +26,7 @@ _BRIEFLY = (
 
 
 def measure_speed(settings: Settings) -> Report:
-    data = _load(settings)
+    data = load_data(settings)
     test = data.test[:3] if settings.trial else data.test
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -60,7 +60,7 @@ def measure_speed(settings: Settings) -> Report:
 
 
 def measure_command(settings: Settings) -> Report:
-    data = _load(settings)
+    data = load_data(settings)
     test = data.test[:3] if settings.trial else data.test
     counts = (3, 30) if settings.trial else (10_000, 100_000)
     table, figures = [["parse", "sentences", "seconds", "peak MB"]], []
@@ -86,7 +86,7 @@ def measure_command(settings: Settings) -> Report:
     return Report("The parse command", table, notes, figures)
 
 
-def _load(settings: Settings) -> Dataset:
+def load_data(settings: Settings) -> Dataset:
     if settings.data is None:
         return load_dataset(sample_treebank(ENGLISH_SAMPLE))
     return load_dataset(find_treebanks(settings.data)[0])

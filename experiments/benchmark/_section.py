@@ -37,12 +37,14 @@ class Report:
         table: Cells of Markdown, the header first.
         notes: How to read the table.
         figures: The unrounded measurements as JSON values, for the record.
+        failures: The checks that did not pass, which make the command fail.
     """
 
     title: str
     table: Sequence[Sequence[str]]
     notes: str
     figures: Sequence[dict[str, Any]]
+    failures: Sequence[str] = ()
 
     def to_markdown(self) -> str:
         return f"## {self.title}\n\n{markdown_table(self.table)}\n\n{self.notes}\n"
