@@ -8,7 +8,7 @@
 #include <map>
 #include <vector>
 
-#include "charts.h"
+#include "recurrences.h"
 
 namespace jaxparse::INSTRUCTION_SET {
 
@@ -25,7 +25,12 @@ Index argmax(Index count, Value value) {
   return best;
 }
 
-// Picks one of an item's splits, counted from its head: `choose(turn, options, count)`.
+inline Index best_split(const float* options, Index count) {
+  return argmax(count, [&](Index split) { return options[split]; });
+}
+
+// `choose(turn, options, count)` picks one of an item's splits, counted from its head. Without it,
+// the best is taken.
 using Choose = std::function<Index(Index, const float*, Index)>;
 
 template <class Chart>
@@ -41,7 +46,7 @@ class Walk {
 
   // Gives the sentence one of its trees, whose score is summed afresh, free of the chart's
   // rounding.
-  void run(Index tree, const Choose& choose) {
+  JAXPARSE_FLATTEN void run(Index tree, const Choose& choose) {
     const Sentence& sentence = chart_.sentence;
     int32_t* const heads = sentence.heads + tree * sentence.size;
     double score = 0;
@@ -77,7 +82,8 @@ class Walk {
       rule.splits([&](Index at, const auto&... factors) {
         options_[sign * (at - first)] = product(factors.first()...);
       });
-      return first + sign * choose(rule_turn, options_, count);
+      return first +
+             sign * (choose ? choose(rule_turn, options_, count) : best_split(options_, count));
     };
     using Arc = Incomplete<sign, Chart>;
     using Between = Gap<sign, Chart, Under>;
@@ -89,7 +95,8 @@ class Walk {
     if constexpr (Chart::kHasSiblings) {
       const Index s = split(Arc{chart_, g, h, m}, turn + 1, h, m - sign);
       r = s == h ? h : split(Between{chart_, Under{h}, s, m}, turn + 2, s, m - sign);
-      score += double(chart_.sibling(h, s, m).first()) + chart_.grand_sibling(g, h, s, m).first();
+      score +=
+          double(chart_.sibling(sign, h, s, m).first()) + chart_.grand_sibling(g, h, s, m).first();
       push({g, h, s, false});
       push({chart_.context(h, s), s, r, true});
     } else {
@@ -109,10 +116,6 @@ class Walk {
   Index depth_ = 0;
 };
 
-inline Index best_split(Index, const float* options, Index count) {
-  return argmax(count, [&](Index split) { return options[split]; });
-}
-
 // On a chart of log sums, the best split once Gumbel noise is added is a draw from the splits.
 template <class Chart>
 void sample_trees(const Chart& chart) {
@@ -122,7 +125,7 @@ void sample_trees(const Chart& chart) {
   for (Index tree = 0; tree < sentence.trees; ++tree) {
     walk.run(tree, [&](Index turn, const float* options, Index count) {
       const float* noise = sentence.noise + (tree * turns + turn) * splits;
-      const float largest = options[best_split(turn, options, count)];
+      const float largest = options[best_split(options, count)];
       return argmax(count, [&](Index split) { return options[split] - largest + noise[split]; });
     });
   }
@@ -134,7 +137,7 @@ template <class Chart>
 void best_trees(const Chart& chart) {
   const Sentence& sentence = chart.sentence;
   Walk<Chart> walk(chart);
-  if (sentence.trees == 1) return walk.run(0, best_split);
+  if (sentence.trees == 1) return walk.run(0, nullptr);
 
   struct Deviation {
     Index from, turn, split;
@@ -152,7 +155,7 @@ void best_trees(const Chart& chart) {
       Index& choice = choices[tree * turns + turn];
       if (turn < deviation.turn) return choice = choices[deviation.from * turns + turn];
       if (turn == deviation.turn) return choice = deviation.split;
-      choice = best_split(turn, options, count);
+      choice = best_split(options, count);
       for (Index split = 0; split < count; ++split) {
         const float behind = lead + (options[split] - options[choice]);
         const bool full = Index(waiting.size()) == sentence.trees;

@@ -96,6 +96,20 @@ struct Entry {
   }
 };
 
+// A table's entries, copied to lie side by side. Each is a factor of one option only, so its
+// marginal can take its place.
+struct Copied {
+  float* at;
+  Entry original;  // of the first lane
+
+  Floats values() const { return load(at); }
+  float first() const { return original.first(); }
+  template <class Semiring>
+  void receive(Semiring, Floats share) const {
+    store(at, share);
+  }
+};
+
 // The semiring's zero in the lanes `when`, and its one in the others.
 struct Forbid {
   Ints when;

@@ -1,9 +1,9 @@
 // The passes over the projective chart: inside, by growing width, and outside, back down.
 #pragma once
 
-#include <type_traits>
+#include <numeric>
 
-#include "charts.h"
+#include "recurrences.h"
 #include "semirings.h"
 
 namespace jaxparse::INSTRUCTION_SET {
@@ -23,15 +23,8 @@ double place_arcs(const Chart chart) {
     for (Index h = 0; h <= n; ++h) largest = larger(largest, load(arcs + h * stride + d));
     store(best + d, largest == -kInfinity ? all(0) : largest);
   }
-  double offset = 0;
-  for (Index j = 1; j <= n; ++j) {
-    offset += best[j];
-    for (Index i = 0; i < j; ++i) {
-      *chart.arc(1, i, j).at = arcs[i * stride + j] - best[j];
-      *chart.arc(-1, j, i).at = arcs[j * stride + i] - best[i];
-    }
-  }
-  return offset;
+  chart.place_arcs(best);
+  return std::accumulate(best, best + n + 1, 0.0);
 }
 
 // Fills the chart, and returns the sum over all trees. The outside pass needs `keep_sums`.
@@ -61,11 +54,11 @@ JAXPARSE_FLATTEN float inside(const Chart chart, bool keep_sums) {
 // its splits, and each split passes its share on to all of its factors. A tree is a sequence of
 // such choices, so its entropy is theirs, each weighted by how often it is made.
 template <class Semiring, class Chart>
-JAXPARSE_FLATTEN float outside(Chart chart) {
+JAXPARSE_FLATTEN float outside(const Chart chart) {
   Sentence& sentence = chart.sentence;
   const Semiring semiring;
   const bool wants_entropy = sentence.entropy;
-  chart.fill(kMarginal, Semiring::kNever);
+  chart.clear_marginals(Semiring::kNever);
   const Row whole = chart.complete(1, Index{0}, 0, sentence.n);
   whole.at[kMarginal * whole.plane_size] = Semiring::kAlways;
 
@@ -75,7 +68,7 @@ JAXPARSE_FLATTEN float outside(Chart chart) {
     chart.template for_each_rule<true>(width, [&](const auto rule) {
       const auto item = rule.item();
       const Floats received = item.received(semiring), peak = item.get(kPeak);
-      if (!any(received != Semiring::kNever)) return;
+      if (Chart::kHasContexts && !any(received != Semiring::kNever)) return;
       const Floats per_mass = Semiring::per_mass(received, item.get(kMass));
       rule.shared([&](const auto&... factors) { (factors.receive(semiring, received), ...); });
       rule.splits([&](Index, const auto&... factors) {

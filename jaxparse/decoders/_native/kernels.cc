@@ -2,8 +2,10 @@
 
 #include "arborescence.h"
 #include "backtracking.h"
+#include "context_chart.h"
 #include "inside_outside.h"
 #include "matrix_tree.h"
+#include "span_chart.h"
 
 namespace jaxparse::INSTRUCTION_SET {
 namespace {

@@ -85,10 +85,10 @@ struct Incomplete {
       // I[g; h, m] = f(g,h,m) * (                                     C[h; m, h+1] * f(g,h,h,m)
       //                         + sum over h < s < m of  I[g; h, s] * S[h; s, m]   * f(g,h,s,m) )
       visit(h, One{}, chart.complete(-sign, Under{h}, m, h + sign),  //
-            chart.sibling(h, h, m), chart.grand_sibling(g, h, h, m));
+            chart.sibling(sign, h, h, m), chart.grand_sibling(g, h, h, m));
       for (Index s = chart.next_child(sign, h, h); s != m; s = chart.next_child(sign, h, s)) {
         visit(s, chart.incomplete(sign, g, h, s), chart.gap(sign, Under{h}, s, m),
-              chart.sibling(h, s, m), chart.grand_sibling(g, h, s, m));
+              chart.sibling(sign, h, s, m), chart.grand_sibling(g, h, s, m));
       }
     } else if constexpr (Chart::kHasContexts) {
       // I[g; h, m] = f(g,h,m) * sum over h <= r < m of  C[g; h, r] * C[h; m, r+1]
@@ -101,5 +101,15 @@ struct Incomplete {
     }
   }
 };
+
+// Within one span, the gap comes before the incomplete items, and those before the complete ones.
+template <bool reversed, class First, class Second, class Third>
+void in_order(First first, Second second, Third third) {
+  if constexpr (reversed) {
+    third(), second(), first();
+  } else {
+    first(), second(), third();
+  }
+}
 
 }  // namespace jaxparse::INSTRUCTION_SET

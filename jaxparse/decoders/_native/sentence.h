@@ -39,6 +39,9 @@ struct Sentence {
 
   float arc(Index h, Index d) const { return arcs[h * stride + d]; }
 
+  // Whether h may have a child after s, where s == h stands for no child yet.
+  bool may_follow(Index h, Index s) const { return s == h || h > 0 || !single_root; }
+
   // The slot of h among the candidates of d, or -1.
   Index slot(Index h, Index d) const { return slot_of_[h * stride + d]; }
 
@@ -86,7 +89,8 @@ struct Sentence {
     for (Index h = 0; h <= n; ++h) {
       for (Index first = 0; first <= n; first += kLanes) {
         const Ints d = from(first), possible = (d > 0) & (d <= int(n)) & (d != int(h));
-        const Floats scores = gather(tables[kArcs] + h * size + first, 1, possible);
+        __builtin_prefetch(tables[kArcs] + (h + 8) * size + first);
+        const Floats scores = load(tables[kArcs] + h * size + first, possible);
         store(arcs + h * stride + first, checked(scores));
       }
     }

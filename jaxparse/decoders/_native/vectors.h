@@ -48,6 +48,33 @@ inline Floats load(const float* at) { return *reinterpret_cast<const LooseFloats
 inline Ints load(const int32_t* at) { return *reinterpret_cast<const LooseInts*>(at); }
 inline void store(float* at, Floats values) { *reinterpret_cast<LooseFloats*>(at) = values; }
 
+// The lanes that are `wanted`, and -inf in the others, whose memory is not touched.
+inline Floats load(const float* at, Ints wanted) {
+#if defined(__AVX512F__)
+  return _mm512_mask_loadu_ps(all(-kInfinity), _mm512_movepi32_mask(__m512i(wanted)), at);
+#elif defined(__AVX2__)
+  return wanted ? _mm256_maskload_ps(at, __m256i(wanted)) : all(-kInfinity);
+#else
+  Floats values = {};
+  for (int lane = 0; lane < kLanes; ++lane) values[lane] = wanted[lane] ? at[lane] : -kInfinity;
+  return values;
+#endif
+}
+
+inline void store(float* at, Floats values, Ints wanted) {
+#if defined(__AVX512F__)
+  _mm512_mask_storeu_ps(at, _mm512_movepi32_mask(__m512i(wanted)), values);
+#else
+  for (int lane = 0; lane < kLanes; ++lane) {
+    if (wanted[lane]) at[lane] = values[lane];
+  }
+#endif
+}
+
+inline void prefetch(const float* vector) {
+  __builtin_prefetch(vector), __builtin_prefetch(vector + kLanes - 1);
+}
+
 template <size_t... lane>
 Floats pick(const float* at, Ints offsets, std::index_sequence<lane...>) {
   return Floats{at[offsets[lane]]...};
@@ -56,12 +83,7 @@ Floats pick(const float* at, Ints offsets, std::index_sequence<lane...>) {
 // at[lane * stride] where `wanted`, and -inf elsewhere. Beyond those it may read only at[0].
 // Plain loads are faster than the processors' own gather instructions.
 inline Floats gather(const float* at, Index stride, Ints wanted) {
-#if defined(__AVX512F__)
-  const __mmask16 mask = _mm512_movepi32_mask(__m512i(wanted));
-  if (stride == 1) return _mm512_mask_loadu_ps(all(-kInfinity), mask, at);
-#elif defined(__AVX2__)
-  if (stride == 1) return wanted ? _mm256_maskload_ps(at, __m256i(wanted)) : all(-kInfinity);
-#endif
+  if (stride == 1) return load(at, wanted);
   const Ints offsets = (from(0) & wanted) * int32_t(stride);
   return wanted ? pick(at, offsets, std::make_index_sequence<kLanes>()) : all(-kInfinity);
 }

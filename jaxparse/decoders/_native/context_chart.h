@@ -1,109 +1,11 @@
-// Where the items of the recurrences live, and what the lanes of a vector are.
-//
-// A chart belongs to one sentence, so a result cannot depend on the batch. Either way a sum runs
-// down the lanes, never across them. `for_each_rule` lists a width's items, those first that the
-// others need, or last if `reversed`.
+// The chart for grandparents, and for pruned siblings. See span_chart.h for what a chart does.
 #pragma once
 
 #include "recurrences.h"
 
 namespace jaxparse::INSTRUCTION_SET {
 
-template <bool reversed, class First, class Second, class Third>
-void in_order(First first, Second second, Third third) {
-  if constexpr (reversed) {
-    third(), second(), first();
-  } else {
-    first(), second(), third();
-  }
-}
-
-// Without grandparents, the lanes are neighbouring spans of one width: each is the span of the
-// first lane, moved one word to the right. Items are stored by [width, left end], and each row
-// ends in -inf for the lanes that run off the sentence.
-template <bool siblings>
-class SpanChart {
- public:
-  static constexpr bool kHasSiblings = siblings, kHasContexts = false;
-  Sentence& sentence;
-
-  SpanChart(Sentence& sentence, int planes)
-      // An odd number of vectors, so that a column spreads over all of the cache's sets.
-      : sentence(sentence), stride_((sentence.stride + kLanes) | kLanes) {
-    const Index rows = sentence.n + 1;
-    data_ = sentence.memory.array<float>(double(planes) * kArrays * rows * stride_);
-    array_size_ = rows * stride_;
-    plane_size_ = kArrays * array_size_;
-    fill(kValue, -kInfinity);
-    std::fill_n(complete(1, 0, 0, 0).at, rows, 0.0f);
-    std::fill_n(complete(-1, 0, 0, 0).at, rows, 0.0f);
-  }
-
-  // Only as far as a vector can reach from a span of the sentence.
-  void fill(Plane plane, float value) {
-    for (Index width = 0; width <= sentence.n; ++width) {
-      for (Index left = 0; left < sentence.n - width + kLanes; left += kLanes) {
-        for (int array = 0; array < kArrays; ++array) {
-          row(array, 1, left, left + width).set(plane, all(value));
-        }
-      }
-    }
-  }
-
-  template <bool reversed, class Visit>
-  void for_each_rule(Index width, Visit visit) const {
-    for (Index i = 0, j = width; j <= sentence.n; i += kLanes, j += kLanes) {
-      in_order<reversed>([&] { visit(Gap<1, SpanChart, Index>{*this, 0, i, j}); },
-                         [&] {
-                           visit(Incomplete<1, SpanChart>{*this, 0, i, j}),
-                               visit(Incomplete<-1, SpanChart>{*this, 0, j, i});
-                         },
-                         [&] {
-                           visit(Complete<1, SpanChart>{*this, 0, i, j}),
-                               visit(Complete<-1, SpanChart>{*this, 0, j, i});
-                         });
-    }
-  }
-
-  Index next_child(int sign, Index, Index after) const { return after + sign; }
-  Index context(Index, Index) const { return 0; }
-
-  template <class Context>
-  Row complete(int sign, Context, Index h, Index e) const {
-    return row(kComplete + (sign < 0), sign, h, e);
-  }
-  Row incomplete(int sign, Index, Index h, Index m) const {
-    return row(kIncomplete + (sign < 0), sign, h, m);
-  }
-  template <class Context>
-  Row gap(int sign, Context, Index a, Index b) const {
-    return row(kGap, sign, a, b);
-  }
-
-  Row arc(int sign, Index h, Index m) const { return row(kArc + (sign < 0), sign, h, m); }
-  Entries sibling(Index h, Index s, Index m) const {
-    const Index size = sentence.size;
-    Ints possible = (from(larger(h, m)) <= int(sentence.n)) & (from(m) > 0);
-    if (sentence.single_root && s != h) possible &= from(h) > 0;
-    return {sentence, kSiblings, (h * size + s) * size + m, (size + 1) * size + 1, possible};
-  }
-  One grandparent(Index, Index, Index) const { return {}; }
-  One grand_sibling(Index, Index, Index, Index) const { return {}; }
-
- private:
-  // All but the gap have an array for each direction.
-  enum { kComplete = 0, kIncomplete = 2, kArc = 4, kGap = 6, kArrays };
-
-  Row row(int array, int sign, Index h, Index e) const {
-    const Index width = sign * (e - h), left = sign > 0 ? h : e;
-    return {data_ + array * array_size_ + width * stride_ + left, plane_size_};
-  }
-
-  float* data_;
-  Index stride_, array_size_, plane_size_;
-};
-
-// With grandparents, the lanes are neighbouring contexts of one span. A context is the position
+// The lanes are neighbouring contexts of one span. A context is the position
 // of the head's head or, if `pruned`, its slot among the head's candidates. The root has the one
 // context 0. Pruned arcs are skipped, which leaves O(K n^2) vectors to add.
 template <bool siblings, bool pruned>
@@ -128,8 +30,16 @@ class ContextChart {
     if constexpr (pruned) index_candidates();
   }
 
-  void fill(Plane plane, float value) {
-    std::fill_n(complete_ + plane * plane_size_, plane_size_, value);
+  void place_arcs(const float* best) const {
+    for (Index h = 0; h < positions_; ++h) {
+      for (Index d = 0; d < positions_; d += kLanes) {
+        store(arc(1, h, d).at, load(sentence.arcs + h * sentence.stride + d) - load(best + d));
+      }
+    }
+  }
+
+  void clear_marginals(float never) const {
+    std::fill_n(complete_ + kMarginal * plane_size_, plane_size_, never);
   }
 
   template <bool reversed, class Visit>
@@ -183,10 +93,10 @@ class ContextChart {
   }
 
   Cell arc(int, Index h, Index m) const { return {arcs_ + h * sentence.stride + m, plane_size_}; }
-  Entry sibling(Index h, Index s, Index m) const {
+  Entry sibling(int, Index h, Index s, Index m) const {
     const Index size = sentence.size;
     const Index index = pruned ? slot_index(h, m) * size + s : (h * size + s) * size + m;
-    return {sentence, kSiblings, index, may_follow(h, s)};
+    return {sentence, kSiblings, index, sentence.may_follow(h, s)};
   }
   Entries grandparent(Index g, Index h, Index m) const {
     const Index size = sentence.size;
@@ -197,7 +107,7 @@ class ContextChart {
     const Index size = sentence.size;
     const Index index = pruned ? (slot_index(h, m) * sentence.slots + g) * size + s
                                : ((g * size + h) * size + s) * size + m;
-    const Ints possible = may_follow(h, s) ? beside(g, h, m) : Ints{};
+    const Ints possible = sentence.may_follow(h, s) ? beside(g, h, m) : Ints{};
     return {sentence, kGrandSiblings, index, pruned ? size : size * size * size, possible};
   }
 
@@ -207,7 +117,6 @@ class ContextChart {
   }
   Index slot_index(Index h, Index m) const { return m * sentence.slots + sentence.slot(h, m); }
   bool has_arc(Index h, Index m) const { return !pruned || sentence.slot(h, m) >= 0; }
-  bool may_follow(Index h, Index s) const { return s == h || h > 0 || !sentence.single_root; }
 
   // Which contexts from g on stand for a head of h that does not cross the arc h -> m.
   Ints beside(Index g, Index h, Index m) const {
