@@ -3,7 +3,7 @@
 import functools
 import numbers
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,11 +18,14 @@ from jaxparse._errors import CheckpointError, JaxparseError
 from jaxparse._heads import Request
 from jaxparse._recipes import Recipe, Settings
 from jaxparse._runtime.devices import refuse_fork
-from jaxparse._runtime.prediction import Prediction, Predictor
+from jaxparse._runtime.prediction import Prediction, Predictor, reads_words
+from jaxparse._runtime.tokenizer import Tokenizer
 from jaxparse._stages import Ensemble, Stage
 from jaxparse.features._units import UNITS
 from jaxparse.treebank import Sentence
-from jaxparse.treebank._reader import read_strings
+from jaxparse.treebank._documents import RAW_FORMATS, Document
+from jaxparse.treebank._errors import Invalid
+from jaxparse.treebank._reader import scan_strings, valid
 
 Input = Sentence | conllu.TokenList | Sequence[str]
 # What runs each stage, with its weights.
@@ -86,7 +89,12 @@ class Parser:
         return next(head.labels.names for head in reversed(heads) if "labels" in head.fills)
 
     def parse(
-        self, sentences: Iterable[Input], *, confidence: bool = False, keep_annotated: bool = False
+        self,
+        sentences: Iterable[Input],
+        *,
+        confidence: bool = False,
+        keep_annotated: bool = False,
+        expand: bool = False,
     ) -> list[Sentence]:
         """Each sentence with what the parser predicts, and all else as it was.
 
@@ -94,10 +102,12 @@ class Parser:
             sentences: Each is a list of forms, a `conllu.TokenList` or a `treebank.Sentence`. A
                 model that reads tags needs one of the last two.
             confidence: Fill in `Sentence.confidences`, the marginal probability of each head.
-            keep_annotated: Keep the heads, labels and tags that are given, and predict the rest.
+            keep_annotated: Keep the cells that are filled in, and predict the rest.
+            expand: Take the forms as tokens, and split the multiword ones into their words. Needs
+                the recipe `pipeline`.
         """
         request = Request(None, confidence, keep_annotated)
-        return [best for [best], _ in self._run(sentences, request)]
+        return [best for [best], _ in self._run(sentences, request, expand)]
 
     def parse_top_k(
         self,
@@ -106,22 +116,34 @@ class Parser:
         *,
         confidence: bool = False,
         keep_annotated: bool = False,
+        expand: bool = False,
     ) -> list[list[Sentence]]:
         """Each sentence's k best trees, or all that it has, with rank and score as comments."""
         if not (isinstance(k, numbers.Integral) and 1 <= k <= MOST_TREES):
             raise JaxparseError(f"the number of trees must be from 1 to {MOST_TREES}, not {k!r}")
         request = Request(int(k), confidence, keep_annotated)
-        return [parses for parses, _ in self._run(sentences, request)]
+        return [parses for parses, _ in self._run(sentences, request, expand)]
 
-    def parse_text(self, text: str | Iterable[str], *, confidence: bool = False) -> list[Sentence]:
-        """Split raw text into sentences and words, and parse it. Needs a character-level model.
+    def parse_text(
+        self, text: str | Iterable[str], *, confidence: bool = False, format: str = "text"
+    ) -> list[Sentence]:
+        """Split raw text into sentences and words, and parse it.
 
-        A line break always ends a sentence, and so does the end of each of several texts.
+        It needs the recipe `pipeline`, or a character-level one. A word's `start` and `end` index
+        the string that it came from.
+
+        Args:
+            text: A string, or several. No sentence spans two.
+            confidence: As for `parse`.
+            format: In `text` a line break ends a sentence, and in `document` only a blank line
+                does. In `sentences`, each line is one sentence.
         """
         texts = [text] if isinstance(text, str | bytes) else list(text)
         if wrong := [type(each).__name__ for each in texts if not isinstance(each, str)]:
             raise JaxparseError(f"parse_text takes a string or several, not {wrong[0]}")
-        return self.parse(read_strings(texts), confidence=confidence)
+        if format not in RAW_FORMATS:
+            raise JaxparseError(f"unknown format {format!r}; use {', '.join(RAW_FORMATS)}")
+        return self.parse(split_strings(self, texts, format), confidence=confidence)
 
     def analyze(self, sentences: Iterable[Input]) -> list[Analysis]:
         """Each sentence's parse, with the scores and states behind it."""
@@ -129,7 +151,7 @@ class Parser:
         return [analysis_of(best, arrays["tree"]) for [best], arrays in results]
 
     def _run(
-        self, sentences: Iterable[Input], request: Request
+        self, sentences: Iterable[Input], request: Request, expand: bool = False
     ) -> list[tuple[list[Sentence], Prediction]]:
         if isinstance(sentences, str | Sentence | conllu.TokenList):
             raise JaxparseError(
@@ -138,6 +160,12 @@ class Parser:
             )
         texts = [sentence.raw or sentence for sentence in map(as_sentence, sentences)]
         *earlier, (last, weights) = self._stages
+        if self.recipe.tokenizer.enabled:
+            texts = list(Tokenizer(*earlier.pop(0)).tokenize(texts, expand=expand))
+        elif expand:
+            raise JaxparseError(
+                f"the recipe {self.recipe.name} cannot expand multiword tokens; pipeline learns to"
+            )
         for predictor, params in earlier:
             best_only = Request(keep_annotated=request.keep_annotated)
             texts = [best for [best], _ in predictor(params, texts, best_only)]
@@ -187,6 +215,26 @@ def as_sentence(sentence: Input) -> Sentence:
             f"a sentence is a list of forms, such as ['Hon', 'läser', '.'], not {sentence[:40]!r}"
         )
     return Sentence.from_forms(sentence)
+
+
+def split_text(
+    parser: Parser,
+    documents: Iterable[Document],
+    format: str,
+    by_rule: Iterable[Sentence | Invalid],
+) -> Iterator[Sentence | Invalid]:
+    """The sentences that the parser's tokenizer finds, or without one those found `by_rule`."""
+    if parser.recipe.tokenizer.enabled:
+        yield from Tokenizer(*parser._stages[0]).split(documents, format)
+        return
+    for sentence in by_rule:
+        if "forms" in UNITS[parser.recipe.units].needs:
+            raise reads_words(parser.recipe.name)
+        yield sentence
+
+
+def split_strings(parser: Parser, texts: Sequence[str], format: str) -> Iterator[Sentence]:
+    return valid(split_text(parser, map(Document.of, texts), format, scan_strings(texts, format)))
 
 
 def as_test_input(recipe: Recipe, gold: Sentence) -> Sentence:

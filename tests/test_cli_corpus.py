@@ -50,6 +50,8 @@ def parse(run, parser):
     """Run `parse`, with each keyword's text in a file of that name."""
 
     def parse(arguments, **files):
+        if "--format text" in arguments:
+            parser.recipe = jaxparse.Recipe.named("chinese")
         for name, text in files.items():
             Path(name).write_text(text, "utf-8")
         return run("parse .", arguments)

@@ -39,7 +39,8 @@ class Folder:
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory
-        self._weights: Arrays | None = None
+        # Those of each stage, as last saved.
+        self._weights: list[Arrays] = []
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -81,7 +82,7 @@ class Folder:
         elif manifest.run is None or manifest.run.data != data:
             difference = "other data"
         else:
-            self._weights = manifest.stages[-1][0].weights
+            self._weights = [models[0].weights for models in manifest.stages]
             return manifest
         raise CheckpointError(
             f"{self.directory} already holds a model, trained with {difference}; choose another "
@@ -97,13 +98,16 @@ class Folder:
         stages: Sequence[Sequence[tuple[Stage, Params | None]]],
         run: Run | None = None,
         state: Any = None,
+        recipe: Recipe | None = None,
     ) -> None:
-        """Weights of None stand for those saved last, and without `state` a run is finished."""
-        recipe = _as_stored(stages[-1][0][0].recipe)
+        """Weights of None stand for those saved last, and without `state` a run is finished.
 
-        def describe(stage: Stage, weights: Path | None) -> Model:
-            arrays = seal(weights) if weights else self._weights
-            assert arrays is not None
+        `recipe` is that of the whole parser, whose last stages may be yet to come.
+        """
+        recipe = _as_stored(recipe or stages[-1][0][0].recipe)
+
+        def describe(index: int, stage: Stage, weights: Path | None) -> Model:
+            arrays = seal(weights) if weights else self._weights[index]
             own, vocabularies = _as_stored(stage.recipe), stage.vocabularies.items()
             return Model(
                 recipe=None if own == recipe else own,
@@ -112,10 +116,10 @@ class Folder:
             )
 
         def commit() -> None:
-            models = [[describe(*member) for member in members] for members in written]
+            models = [[describe(i, *each) for each in members] for i, members in enumerate(written)]
             progress = run and run.model_copy(update={"state": state_folder and seal(state_folder)})
             Manifest(recipe=recipe, run=progress, stages=models).write(self.directory)
-            self._weights = models[-1][0].weights
+            self._weights = [members[0].weights for members in models]
 
         try:
             written = [[(s, self._write("weights", w)) for s, w in members] for members in stages]

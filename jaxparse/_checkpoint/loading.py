@@ -25,9 +25,16 @@ Trained = list[list[tuple[Stage, Params]]]
 def load(directory: Path, settings: Settings = ()) -> Trained:
     refuse_fork()
     manifest = read_manifest(directory)
+    if not manifest.is_whole:
+        raise CheckpointError(
+            f"{directory} holds only a tokenizer so far; the command that began its training "
+            "resumes it"
+        )
 
     def restore(model: Model) -> tuple[Stage, Params]:
-        recipe = override_search(model.recipe or manifest.recipe, settings)
+        recipe = model.recipe or manifest.recipe
+        if recipe.units != "text":  # A tokenizer has no settings that a user can name.
+            recipe = override_search(recipe, settings)
         try:
             stage = Stage(recipe, model.counts)
         except KeyError as error:

@@ -8,7 +8,7 @@ from typing import Annotated, Self
 import pydantic
 
 from jaxparse._checkpoint.disk import flush
-from jaxparse._recipes import Recipe
+from jaxparse._recipes import Recipe, stage_recipes
 from jaxparse._summary import Summary
 from jaxparse.features._vocabulary import Vocabularies
 from jaxparse.nn import _hashing
@@ -57,7 +57,7 @@ class Model(pydantic.BaseModel):
 
 
 class Run(pydantic.BaseModel):
-    """How far the training of the last stage has come."""
+    """How far the training of the last stored stage has come. Those before it are finished."""
 
     # A hash of everything that it reads.
     data: str
@@ -84,6 +84,11 @@ class Manifest(Versions):
     stages: Annotated[
         list[Annotated[list[Model], pydantic.Field(min_length=1)]], pydantic.Field(min_length=1)
     ]
+
+    @property
+    def is_whole(self) -> bool:
+        """False while training has yet to reach the recipe's last stage."""
+        return len(self.stages) >= len(stage_recipes(self.recipe))
 
     @property
     def folders(self) -> set[str]:

@@ -12,6 +12,7 @@ from jaxparse._errors import JaxparseError
 from jaxparse.treebank import Sentence, TreebankError
 from jaxparse.treebank._errors import Invalid
 from jaxparse.treebank._spacing import text_comment
+from jaxparse.treebank._tokens import with_offsets
 
 MOST_LISTED = 20
 # A word with its comma or its sentence's stop still on it, or Chinese that runs on past a mark.
@@ -28,6 +29,7 @@ class CorpusParser:
     format: str
     clear: bool
     skip_invalid: bool
+    offsets: bool
     counts: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
@@ -52,13 +54,14 @@ class CorpusParser:
             if isinstance(trees, Invalid):
                 yield "\n".join([*trees.lines, "\n"])
             elif isinstance(given, Sentence):
-                yield from (self._checked_for_stale(tree, given) for tree in trees)
+                checked = (self._checked_for_stale(tree, given) for tree in trees)
+                yield from map(with_offsets, checked) if self.offsets else checked
 
     def report(self) -> None:
         if 2 * self.counts["untokenised"] > self.counts["read"]:
             say(
                 "warning: most lines have punctuation attached to words, but --format tokens "
-                "splits only at spaces; tokenise them, or give --format text to a model of raw text"
+                "splits only at spaces; tokenise them, or give --format text to a pipeline model"
             )
         kinds = {
             "deps": "DEPS and empty nodes describe the old tree",
@@ -100,12 +103,14 @@ class CorpusParser:
 
     def _checked_for_stale(self, tree: Sentence, given: Sentence) -> Sentence:
         """The tree, less what described the given analysis if that is to be cleared."""
-        if given.raw:
+        if given.raw or len(given) != len(tree):
             return tree
         words = zip(tree.feats, tree.upos, given.feats, given.upos, strict=True)
-        feats = tuple(
-            "_" if f == old and was not in ("_", tag) else f for f, tag, old, was in words
-        )
+        feats = tree.feats
+        if "feats" not in self.parser.recipe.tagger.columns:
+            feats = tuple(
+                "_" if f == old and was not in ("_", tag) else f for f, tag, old, was in words
+            )
         deps = ("_",) * len(tree)
         if self.clear:
             return replace(tree, feats=feats, deps=deps, empty_nodes=())

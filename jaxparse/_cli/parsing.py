@@ -27,8 +27,9 @@ from jaxparse._cli.messages import say
 from jaxparse._cli.scoring import print_scores
 from jaxparse._errors import JaxparseError
 from jaxparse.treebank import Sentence
+from jaxparse.treebank._documents import RAW_FORMATS
 from jaxparse.treebank._errors import Invalid
-from jaxparse.treebank._reader import scan
+from jaxparse.treebank._reader import read_documents, scan
 from jaxparse.treebank._writer import to_texts, write_text
 
 Given = TypeVar("Given", bound=Sentence | Invalid)
@@ -50,7 +51,9 @@ def parse(
     /,
     *,
     output: Annotated[File, tyro.conf.arg(aliases=["-o"])] = "-",
-    format: Literal["conllu", "tokens", "text"] = "conllu",
+    format: Literal["conllu", "tokens", "sentences", "text", "document"] = "conllu",
+    expand: bool = False,
+    offsets: bool = False,
     confidence: bool = False,
     top_k: Annotated[int | None, tyro.conf.arg(metavar="K")] = None,
     keep_annotated: bool = False,
@@ -65,15 +68,22 @@ def parse(
     Args:
         inputs: Files and folders of sentences, or - for standard input.
         output: Where to write them, or - for standard output.
-        format: The input's. tokens is a tokenised sentence a line, and text a raw paragraph a line.
+        format: The input's. tokens is a tokenised sentence a line. Raw text is sentences (one a
+            line), text (a paragraph a line) or document (blank lines between paragraphs).
+        expand: Split given multiword tokens into their words. Needs the recipe pipeline.
+        offsets: Write each word's place in its file to MISC, as TokenRange=START:END.
         confidence: Write the probability of each head to MISC, as HeadConfidence.
         top_k: Write each sentence's K best trees, with their rank and score.
-        keep_annotated: Keep the heads, labels and tags that are filled in, and predict the rest.
+        keep_annotated: Keep the cells that are filled in, and predict the rest.
         clear: Remove what the new analysis makes stale: DEPS, empty nodes, FEATS under a new UPOS.
         skip_invalid: Pass malformed and overlong sentences through unparsed, and count them.
     """
     if not inputs:
         raise JaxparseError("parse needs a file or folder after the model, or - for standard input")
+    if offsets and format == "conllu":
+        raise JaxparseError(
+            "--offsets needs text or tokens, since CoNLL-U has no text to point into"
+        )
     files = treebank.find_files(inputs, format=format)
     if len(files) > 1 and output not in inputs:  # A folder may hold an earlier run's output.
         files = [name for name in files if Path(name).resolve() != Path(output).resolve()]
@@ -82,10 +92,16 @@ def parse(
     def parsed() -> Iterator[Sentence | str]:
         """The model is loaded only once the output is open, so a wrong path costs no wait."""
         parser = _load(model, set, code)
+        from jaxparse._parser import split_text  # which imports JAX
+
+        found, is_raw = sentences, format in RAW_FORMATS
+        if is_raw:
+            found = split_text(parser, read_documents(files, encoding), format, sentences)
         options = {"confidence": confidence, "keep_annotated": keep_annotated}
-        corpus = CorpusParser(parser, options, top_k, format, clear, skip_invalid)
+        options["expand"] = expand and not is_raw
+        corpus = CorpusParser(parser, options, top_k, format, clear, skip_invalid, offsets)
         size = _chunk_size(parser) // (top_k or 1)
-        yield from _in_chunks(corpus.parse, corpus.admit(sentences), size)
+        yield from _in_chunks(corpus.parse, corpus.admit(found), size)
         corpus.report()
 
     write_text(to_texts(parsed()), output)
@@ -96,6 +112,7 @@ def evaluate(
     gold: Gold,
     /,
     *,
+    raw: bool = False,
     json: Json = False,
     punct: bool = False,
     no_punct: NoPunct = False,
@@ -105,9 +122,10 @@ def evaluate(
     code: Code = None,
     encoding: Encoding = None,
 ) -> None:
-    """Restore a checkpoint and score it. A character-level model is given the raw text.
+    """Restore a checkpoint and score it. A character-level model is given each sentence's text.
 
     Args:
+        raw: Start from the file's running text, so that sentences and words must be found too.
         punct: Count punctuation, even if the model's run left it out.
         confidence: Report how well the heads' probabilities are calibrated too.
     """
@@ -115,7 +133,7 @@ def evaluate(
         raise JaxparseError("--punct counts punctuation, and --no-punct and --punct-tags do not")
     expected = list(treebank.read(gold, encoding=encoding, trees="unlabelled"))
     parser = _load(model, set, code)
-    from jaxparse._parser import as_test_input  # which imports JAX
+    from jaxparse._parser import as_test_input, split_strings  # which imports JAX
 
     run = parser.recipe.training
     if not (punct or no_punct or punct_tags) and (run.punctuation_tags or not run.punctuation):
@@ -124,7 +142,9 @@ def evaluate(
     no_punct = no_punct or bool(punct_tags)
     tags = (punct_tags or run.punctuation_tags) if no_punct else ()
 
-    inputs = (as_test_input(parser.recipe, sentence) for sentence in expected)
+    inputs: Iterable[Sentence] = (as_test_input(parser.recipe, sentence) for sentence in expected)
+    if raw:
+        inputs = split_strings(parser, [treebank.running_text(expected)], "document")
     parse_chunk = functools.partial(parser.parse, confidence=confidence)
     parsed = list(_in_chunks(parse_chunk, inputs, _chunk_size(parser)))
     print_scores(

@@ -10,7 +10,6 @@ from typing import Annotated, Any, Literal
 import tyro
 
 import jaxparse
-from jaxparse import treebank
 from jaxparse._cli.arguments import (
     Code,
     Count,
@@ -21,16 +20,20 @@ from jaxparse._cli.arguments import (
     one_standard_input,
 )
 from jaxparse._cli.hosts import join_hosts
+from jaxparse._cli.messages import say
 from jaxparse._errors import JaxparseError, RecipeError
+from jaxparse.treebank import download_treebank, find_files, read_files
 
 Files = Annotated[tuple[str, ...], tyro.conf.arg(metavar="FILE_OR_DIR ...")]
 
 
 def train(
     *,
-    train: Files,
+    train: Files = (),
     out: Annotated[Path, tyro.conf.arg(metavar="DIR")],
     dev: Files = (),
+    treebank: Annotated[str | None, tyro.conf.arg(metavar="NAME")] = None,
+    release: Annotated[str | None, tyro.conf.arg(metavar="VERSION")] = None,
     recipe: Annotated[str | None, tyro.conf.arg(metavar="NAME")] = None,
     epochs: Count = None,
     seed: Count = None,
@@ -55,8 +58,10 @@ def train(
             or test are left out.
         out: The folder for the checkpoint.
         dev: Trees that choose the best epoch. Without them, default holds some out.
-        recipe: default (if none is named), small-data, chinese, char-pointer, char-eisner, or
-            lstm1, lstm2, biaffine or sparse with -fo, -sib, -so or -to.
+        treebank: In place of --train, a UD treebank to download, as in fr_sequoia.
+        release: The UD release that it is taken from, as in 2.14.
+        recipe: default (if none is named), pipeline, small-data, chinese, char-pointer,
+            char-eisner, or lstm1, lstm2, biaffine or sparse with -fo, -sib, -so or -to.
         epochs: Short for --set training.epochs=N.
         seed: Short for --set training.seed=N.
         inputs: Whether the model reads the forms alone, or their tags too.
@@ -69,10 +74,17 @@ def train(
         coordinator: To train on several hosts, the address of the first, or auto on a cluster.
         process: With an address, this host's number from 0, and how many there are.
     """
-    if not train:
-        raise JaxparseError("--train needs a file or a folder")
-    train_files = treebank.find_files(train, split="train")
-    dev_files = treebank.find_files(dev, split="dev")
+    if bool(train) == bool(treebank):
+        raise JaxparseError("give either --train with a file or a folder, or --treebank NAME")
+    if treebank:
+        found = download_treebank(treebank, release=release)
+        say(found.notice)
+        if not found.train:
+            raise JaxparseError(f"{treebank} has no training file; it is for testing only")
+        train, dev = tuple(map(str, found.train)), dev or tuple(map(str, found.dev))
+    elif release:
+        raise JaxparseError("--release is that of --treebank, which is missing")
+    train_files, dev_files = find_files(train, split="train"), find_files(dev, split="dev")
     one_standard_input(*train_files, *dev_files)
     from_file = _read_settings(config) if config else {}
     if named := from_file.pop("recipe", None):
@@ -99,13 +111,13 @@ def train(
     skipped: list[Exception] = []
     on_invalid = skipped.append if skip_invalid else None
     sentences = list(
-        treebank.read_files(train_files, encoding=encoding, trees="partial", on_invalid=on_invalid)
+        read_files(train_files, encoding=encoding, trees="partial", on_invalid=on_invalid)
     )
     if skipped and is_first_host:
         print(*skipped, f"invalid sentences skipped: {len(skipped):,}", sep="\n", file=sys.stderr)
     if not sentences:
         raise JaxparseError(f"{', '.join(train)}: found no sentences to train on")
-    held_out = list(treebank.read_files(dev_files, encoding=encoding, trees="unlabelled"))
+    held_out = list(read_files(dev_files, encoding=encoding, trees="unlabelled"))
     if dev and not held_out:
         raise JaxparseError(f"{', '.join(dev)}: found no sentences to choose the best epoch by")
 

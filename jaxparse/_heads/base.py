@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import flax.linen as nn
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxparse._recipes import Recipe
 from jaxparse.evaluation import AttachmentScores
-from jaxparse.features._characters import Text
 from jaxparse.features._vocabulary import Vocabularies
 from jaxparse.nn._tokens import Lengths, Mask, States, Tokens
 from jaxparse.treebank import Sentence
@@ -40,6 +40,14 @@ class Encoded(NamedTuple):
     train: bool
     # Those of the earlier heads, by name.
     scores: Mapping[str, Any]
+    # The encoder's input.
+    embedded: States | None = None
+
+    def with_embeddings(self) -> "Encoded":
+        """For what depends on a word's own spelling more than on its context."""
+        assert self.states is not None
+        assert self.embedded is not None
+        return self._replace(states=jnp.concatenate([self.states, self.embedded], axis=-1))
 
     def inline(self, module: Module) -> Module:
         """The module, with its weights among the network's own, as stored models have them."""
@@ -69,7 +77,7 @@ class Head(abc.ABC):
     """Sentences to arrays, pure functions on batches of those, and arrays back to sentences.
 
     A sentence's arrays start with the root and run along its tokens, unless they are `Along`
-    another axis.
+    another axis. Under `units=text`, windows of running text take the place of sentences.
     """
 
     name: str
@@ -98,7 +106,7 @@ class Head(abc.ABC):
         """Its layers' result. This runs inside the network's `nn.compact` call."""
 
     @abc.abstractmethod
-    def targets(self, sentences: Sequence[Sentence]) -> Targets: ...
+    def targets(self, sentences: Sequence[Any], /) -> Targets: ...
 
     @abc.abstractmethod
     def loss(self, scores: Any, targets: Any, lengths: Lengths) -> PerSentence: ...
@@ -107,10 +115,10 @@ class Head(abc.ABC):
     def predict(self, scores: Any, given: Any, context: Context) -> Any: ...
 
     @abc.abstractmethod
-    def write(self, text: Any, prediction: Any, request: Request) -> list[Sentence]:
+    def write(self, text: Any, prediction: Any, request: Request) -> list[Any]:
         """The sentence with one row of a prediction, padding included; or several, best first."""
 
-    def given(self, texts: Sequence[Text], request: Request) -> Sequence[Any]:
+    def given(self, texts: Sequence[Any], request: Request) -> Sequence[Any]:
         """The arrays that constrain each prediction. Refuses a request that is beyond it."""
         return [None] * len(texts)
 

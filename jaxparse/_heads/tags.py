@@ -15,7 +15,7 @@ from jaxparse.nn._combined import align
 from jaxparse.nn._dropout import SentenceDropout
 from jaxparse.nn._parts import LabelScores
 from jaxparse.nn._scorers import Dense, hidden_layer
-from jaxparse.nn._tokens import Ids, Lengths
+from jaxparse.nn._tokens import Ids, Lengths, States
 from jaxparse.treebank import Sentence
 
 
@@ -57,14 +57,31 @@ class TagHead(Head):
         return [text.with_columns(**{self._column: tags})]
 
     def average(self, members: Sequence[tuple["TagHead", Any]]) -> LabelScores:
-        ids = (tuple(head.tags.encode(self.tags.names)[1:].tolist()) for head, _ in members)
-        return jnp.stack(list(map(align, [scores for _, scores in members], ids))).mean(axis=0)
+        return mean_scores(self.tags, [(head.tags, scores) for head, scores in members])
 
 
 def classify(name: str, classes: int, config: TaggerConfig, encoded: Encoded) -> LabelScores:
     """Each token's scores, from one hidden layer."""
+    return Dense(classes, name=f"{name}_output")(hidden_states(name, config, encoded))
+
+
+def hidden_states(name: str, config: TaggerConfig, encoded: Encoded) -> States:
     network, states = encoded.network, encoded.states
     assert states is not None
     dropout = SentenceDropout.of(network, config.dropout, len(states), train=encoded.train)
-    hidden = hidden_layer(name, config.mlp_size, states, dropout)
-    return Dense(classes, name=f"{name}_output")(hidden)
+    return hidden_layer(name, config.mlp_size, states, dropout)
+
+
+def mean_scores(classes: Classes, members: Sequence[tuple[Classes, Any]]) -> LabelScores:
+    """Of an ensemble whose members have classes of their own."""
+    ids = (tuple(own.encode(classes.names)[1:].tolist()) for own, _ in members)
+    return jnp.stack(list(map(align, [scores for _, scores in members], ids))).mean(axis=0)
+
+
+def accuracy(
+    column: str, gold: Sequence[Sentence], parsed: Sequence[Sentence], ignored: str | None = None
+) -> float:
+    """In percent of the gold words. A cell that is `ignored` is always right."""
+    cells = ([cell for s in side for cell in getattr(s, column)] for side in (gold, parsed))
+    are_right = [expected in (found, ignored) for expected, found in zip(*cells, strict=True)]
+    return 100 * sum(are_right) / len(are_right)

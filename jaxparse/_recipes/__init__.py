@@ -3,6 +3,7 @@
 from jaxparse._recipes.changes import continue_from, differences, override_search
 from jaxparse._recipes.recipe import Recipe, Settings
 from jaxparse._recipes.sections import DecoderConfig, PointerConfig, TrainingConfig
+from jaxparse._recipes.stages import stage_recipes
 
 __all__ = [
     "DecoderConfig",
@@ -13,4 +14,5 @@ __all__ = [
     "continue_from",
     "differences",
     "override_search",
+    "stage_recipes",
 ]

@@ -41,6 +41,19 @@ _SMALL_DATA = f"""{_DEFAULT}
     training.buckets=3
 """
 
+_PIPELINE = f"""{_DEFAULT}
+    tokenizer.enabled=true tagger.columns=xpos,feats,lemmas
+    embeddings.ngram_size=128 encoder.lstm_size=192 scorer.label_size=96 tagger.mlp_size=192
+    training.epochs=60 training.patience=12 training.decay=0.6 training.decay_patience=4
+"""
+
+# The tokenizer's stage, less what `TokenizerConfig` sets.
+TOKENIZER = """
+    units=text inputs=words scorer=biaffine embeddings.word_dropout=1.0 embeddings.dropout=0.05
+    training.patience=3 training.choose_by=overall training.min_batches=50 training.buckets=2
+    training.beta2=0.99 training.clip=5 training.average=true training.recency=8
+"""
+
 _CHINESE = f"""{_DEFAULT}
     units=characters decoder=eisner
     embeddings.morphology=false embeddings.dropout=0.05 encoder.lstm_size=200
@@ -59,6 +72,7 @@ _CHARACTERS = """
 
 RECIPES = {
     "default": _DEFAULT,
+    "pipeline": _PIPELINE,
     "small-data": _SMALL_DATA,
     "chinese": _CHINESE,
     "char-pointer": f"{_CHARACTERS} decoder=pointer",

@@ -9,7 +9,10 @@ _RUN_SETTINGS = (
     *("decoder.exact_up_to", "decoder.candidates", "decoder.beam", "decoder.backend"),
     *("sparse.weight", "encoder.dtype", "scorer.dtype", "pretrained.dtype", "pretrained.name"),
 )
-_TRAINING_SETTINGS = ("name", "training.", "pretrained.learning_rate", "pretrained.warmup_steps")
+_TRAINING_SETTINGS = (
+    *("name", "training.", "pretrained.learning_rate", "pretrained.warmup_steps"),
+    *("tokenizer.epochs", "tokenizer.batch_size", "tokenizer.learning_rate"),
+)
 _INHERITED = (
     *("embeddings.vectors", "embeddings.vector_size"),
     *("pretrained.name", "pretrained.revision", "pretrained.fingerprint"),

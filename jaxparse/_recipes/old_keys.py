@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jaxparse._recipes.encoders import config_class
+from jaxparse._recipes.sections import TokenizerConfig
 
 Fields = dict[str, Any]
 
@@ -35,7 +36,8 @@ NEURAL_SECTIONS = ("embeddings", "scorer", "tagger", "sparse")
 # Later settings, which a dump has only where they are not at their defaults.
 ADDED = (
     *("decoder.backend", "training.max_cells", "training.punctuation_tags"),
-    *("pretrained.dropout", "pretrained.dtype"),
+    *("pretrained.dropout", "pretrained.dtype", "tagger.columns"),
+    *(f"tokenizer.{name}" for name in TokenizerConfig.model_fields),
 )
 
 

@@ -31,7 +31,8 @@ class Recipe(Section):
     """
 
     name: str
-    units: Literal["words", "characters"] = "words"
+    # Running `text` is read only by the stage that `tokenizer` describes.
+    units: Literal["words", "characters", "text"] = "words"
     inputs: Literal["words", "tags"] = "tags"
     tags: Literal["upos", "xpos"] = "upos"
     embeddings: sections.EmbeddingsConfig = sections.EmbeddingsConfig()
@@ -45,6 +46,7 @@ class Recipe(Section):
     decoder: Annotated[DecoderConfig | PointerConfig, Field(discriminator="kind")] = DecoderConfig()
     loss: Literal["margin", "crf", "heads"] = "margin"
     training: sections.TrainingConfig = sections.TrainingConfig()
+    tokenizer: sections.TokenizerConfig = sections.TokenizerConfig()
 
     @classmethod
     def named(cls, name: str) -> Self:

@@ -99,6 +99,32 @@ class TaggerConfig(Section):
     enabled: bool = False
     mlp_size: Size = 100
     dropout: Share = 0.0
+    # What it predicts besides. A column that the treebank leaves empty is skipped.
+    columns: Annotated[tuple[Literal["xpos", "feats", "lemmas"], ...], CommaSeparated] = ()
+
+    def unmet_needs(self, recipe: Any) -> Iterator[str]:
+        if self.columns and (recipe.units, recipe.inputs) != ("words", "words"):
+            yield "tagger.columns needs units=words and inputs=words"
+
+
+class TokenizerConfig(Section):
+    """A first stage, which finds sentences, tokens and the words of multiword tokens."""
+
+    enabled: bool = False
+    # Of each character, and of the features around it.
+    character_size: Size = 32
+    feature_size: Size = 48
+    layers: Annotated[Size, Field(le=100)] = 2
+    lstm_size: Size = 64
+    dropout: Share = 0.15
+    # It never has more epochs than `training.epochs`. A batch counts windows of text.
+    epochs: PositiveInt = 12
+    batch_size: PositiveInt = 16
+    learning_rate: PositiveFloat = 5e-3
+
+    def unmet_needs(self, recipe: Any) -> Iterator[str]:
+        if self.enabled and (recipe.units, recipe.inputs) != ("words", "words"):
+            yield "the tokenizer gives words without tags, so it needs units=words and inputs=words"
 
 
 class AddedSparseConfig(Section):

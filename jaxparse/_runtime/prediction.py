@@ -17,13 +17,13 @@ from jaxparse._runtime.memory import explaining_memory
 from jaxparse._stages import Ensemble, Stage
 from jaxparse.features._batches import Axis, Batch, Bucket, Example, axis_lengths, fill_buckets
 from jaxparse.features._characters import Text
-from jaxparse.treebank import MAX_WORDS, RawText, Sentence
+from jaxparse.features._units import UNITS
+from jaxparse.features._windows import Window
+from jaxparse.treebank import RawText
 
 # A device's share of a batch has a shape that follows from a sentence's own length, so neither
 # its neighbours nor the number of devices can change its tree, not even by rounding.
-WIDTHS = (8, 16, 24, 32, 48, 64, 128, 256, 512, MAX_WORDS)
-# Budgets for that share.
-TOKENS = 512
+# `Units` has the widths and the budget of tokens for that share, and this is its other budget.
 CELLS = 2**20
 # A batch's operations are too small to keep several cores busy, so batches share them instead.
 MOST_THREADS = 4
@@ -55,13 +55,10 @@ class Predictor:
         self.devices = Devices(jax.local_devices())
         self.step = functools.cache(self._jit)
 
-    def queries(self, texts: Sequence[Text], request: Request) -> list[Example]:
+    def queries(self, texts: Sequence[Text | Window], request: Request) -> list[Example]:
         """Unless asked to, they hold nothing of what is to be predicted."""
         if "forms" in self.stage.needs and any(isinstance(text, RawText) for text in texts):
-            raise JaxparseError(
-                f"the recipe {self.stage.recipe.name} reads words, not raw text. Tokenise the text "
-                "and give it as tokens, or train a character-level recipe such as chinese"
-            )
+            raise reads_words(self.stage.recipe.name)
         given = {head.name: head.given(texts, request) for head in self.stage.outputs}
         return [
             Example(length, (tokens, {name: arrays[index] for name, arrays in given.items()}))
@@ -71,10 +68,10 @@ class Predictor:
     def __call__(
         self,
         params: Any,
-        texts: Sequence[Text],
+        texts: Sequence[Text | Window],
         request: Request = BEST_TREE,
         queries: Sequence[Example] | None = None,
-    ) -> list[tuple[list[Sentence], Prediction]]:
+    ) -> list[tuple[list[Any], Prediction]]:
         """Each sentence's parses, best first, and for an analysis the arrays behind them."""
         refuse_fork()
         results: list[Any] = [None] * len(texts)
@@ -90,14 +87,15 @@ class Predictor:
                         results[index] = parses, found if request.analysis else {}
         return results
 
-    def _write(self, text: Text, found: Prediction, request: Request) -> list[Sentence]:
+    def _write(self, text: Text | Window, found: Prediction, request: Request) -> list[Any]:
         parses: list[Any] = [text]
         for head in self.stage.outputs:
             parses = [new for old in parses for new in head.write(old, found[head.name], request)]
         return parses
 
     def buckets(self, queries: Sequence[Example], request: Request) -> list[Bucket]:
-        widths = [*WIDTHS, *(limit for head in self.stage.outputs for limit in head.breaks)]
+        units = UNITS[self.stage.recipe.units]
+        widths = [*units.widths, *(limit for head in self.stage.outputs for limit in head.breaks)]
         shapes: dict[tuple[int, tuple[tuple[Axis, int], ...]], list[int]] = {}
         for width, members in fill_buckets((query.length for query in queries), widths).items():
             for index in members:
@@ -107,7 +105,8 @@ class Predictor:
         buckets = []
         for (width, axes), members in shapes.items():
             tokens = max([width, *(size // axis.per_token - 1 for axis, size in axes)])
-            affordable = max(1, min(TOKENS // tokens, CELLS // self._cost(width, request)))
+            most = min(units.batch_tokens // tokens, CELLS // self._cost(width, request))
+            affordable = max(1, most)
             rows = 1 << (affordable.bit_length() - 1)  # A power of two suits vector units.
             buckets.append(Bucket(members, rows * self.devices.count, width, dict(axes)))
         return buckets
@@ -147,6 +146,13 @@ class Predictor:
         finally:
             # Ctrl-C must not have to wait for a long batch.
             threads.shutdown(wait=False, cancel_futures=True)
+
+
+def reads_words(recipe: str) -> JaxparseError:
+    return JaxparseError(
+        f"the recipe {recipe} reads words, not raw text. Train the recipe pipeline, which finds "
+        "sentences and words in any language, or tokenise the text and give it as tokens"
+    )
 
 
 def _padded(axis: Axis, length: int, width: int) -> int:

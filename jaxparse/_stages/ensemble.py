@@ -10,7 +10,6 @@ from jaxparse._errors import JaxparseError
 from jaxparse._heads import HEADS, Head
 from jaxparse._stages.stage import Params, Stage
 from jaxparse.features._batches import Example
-from jaxparse.features._characters import Text
 from jaxparse.features._vocabulary import extend
 from jaxparse.nn._tokens import Lengths, Mask, States, Tokens
 
@@ -43,7 +42,7 @@ class Ensemble:
     def members(self, params: Sequence[Params]) -> list[tuple[Stage, Params]]:
         return list(zip(self._stages, params, strict=True))
 
-    def read(self, texts: Sequence[Text]) -> list[Example]:
+    def read(self, texts: Sequence[Any]) -> list[Example]:
         by_sentence = zip(*(stage.read(texts) for stage in self._stages), strict=True)
         return [Example(each[0].length, [e.arrays for e in each]) for each in by_sentence]
 

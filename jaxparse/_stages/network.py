@@ -31,6 +31,7 @@ class Network(nn.Module):
         self, tokens: Tokens, lengths: Lengths, mask: Mask, *, train: bool
     ) -> tuple[States, dict[str, Any]]:
         """The states, of size 0 without an encoder, and each head's scores."""
+        embedded: Any = None
         states: Any = None
         scores: dict[str, Any] = {}
         if (encoder := self.recipe.encoder.module()) is not None:
@@ -43,7 +44,7 @@ class Network(nn.Module):
                 )
             states = states.astype(jnp.float32)
         for head in self.heads:
-            encoded = Encoded(self, tokens, lengths, mask, states, train, scores)
+            encoded = Encoded(self, tokens, lengths, mask, states, train, scores, embedded)
             scores[head.name] = head.scores(encoded)
         return jnp.zeros((*mask.shape, 0)) if states is None else states, scores
 

@@ -14,7 +14,6 @@ from jaxparse._heads.base import PerSentence
 from jaxparse._recipes import Recipe
 from jaxparse._stages.network import Network
 from jaxparse.features._batches import Batch, Example, stack
-from jaxparse.features._characters import Text
 from jaxparse.features._inputs import Inputs
 from jaxparse.features._units import UNITS
 from jaxparse.features._vectors import read_vectors
@@ -44,16 +43,17 @@ class Stage:
     def members(self, params: Params) -> list[tuple["Stage", Params]]:
         return [(self, params)]
 
-    def read(self, texts: Sequence[Text], *, training: bool = False) -> list[Example]:
+    def read(self, texts: Sequence[Any], *, training: bool = False) -> list[Example]:
         encoded = self.inputs.encode(texts, training=training)
         return [Example(len(tokens.words) - 1, tokens) for tokens in encoded]
 
     def training_set(self, sentences: Sequence[Sentence]) -> tuple[list[Example], int]:
         """Examples for `loss`, and how many gold trees were replaced by ones within reach."""
-        targets = {head.name: head.targets(sentences) for head in self.heads}
+        texts = self.inputs.units.training_texts(sentences)
+        targets = {head.name: head.targets(texts) for head in self.heads}
         examples = [
             Example(length, (tokens, {name: each.arrays[i] for name, each in targets.items()}))
-            for i, (length, tokens) in enumerate(self.read(sentences, training=True))
+            for i, (length, tokens) in enumerate(self.read(texts, training=True))
         ]
         return examples, sum(each.projectivized for each in targets.values())
 

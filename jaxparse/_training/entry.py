@@ -13,17 +13,18 @@ from flax import traverse_util
 
 from jaxparse._checkpoint.folder import Folder
 from jaxparse._checkpoint.loading import load, read_manifest, read_weights
-from jaxparse._checkpoint.manifest import Manifest, Run
+from jaxparse._checkpoint.manifest import Model, Run
 from jaxparse._errors import JaxparseError
 from jaxparse._parser import Parser
-from jaxparse._recipes import Recipe, continue_from
+from jaxparse._recipes import Recipe, continue_from, stage_recipes
 from jaxparse._runtime.devices import from_first_host, is_first_host, largest_of_hosts, refuse_fork
 from jaxparse._runtime.memory import check_fits, explaining_memory
 from jaxparse._runtime.prediction import Predictor
 from jaxparse._stages import Params, Stage, new_stage
 from jaxparse._summary import Epoch, Summary
 from jaxparse._training.corpus import Corpus, Trees, prepare_corpus
-from jaxparse._training.loop import DevSet, Loop
+from jaxparse._training.dev import DevSet
+from jaxparse._training.loop import Destination, Loop, deciding_metrics
 from jaxparse._training.progress import Progress
 from jaxparse._training.step import Trainer
 from jaxparse.features import Batches, Example
@@ -67,7 +68,7 @@ def train(
         init: A checkpoint to go on from. The recipe may differ from its own in how it trains.
         overwrite: Whether to start afresh, and replace any model that is in `out`.
         progress: Whether to report on standard error.
-        on_epoch: Called after each epoch with its figures.
+        on_epoch: Called after each epoch with its figures. A tokenizer's epochs do not count.
     """
     refuse_fork()
     recipe = named_recipe(recipe, init) if isinstance(recipe, str) else recipe
@@ -76,27 +77,41 @@ def train(
         raise JaxparseError(f"{out} holds the model to start from; save the new one elsewhere")
     folder = None if out is None else Folder(Path(out))
     with explaining_memory(MEMORY_ADVICE), folder.locked() if folder else contextlib.nullcontext():
-        stage, given = _starting_point(recipe, corpus, init)
-        data = corpus.fingerprint(given)
-        _check_hosts_agree(f"{overwrite} {data} {stage.recipe.model_dump_json()}")
-        earlier = None if folder is None or overwrite else folder.earlier_run(stage.recipe, data)
-        if earlier and (stored := earlier.stages[-1][0].counts) != stage.vocabularies:
-            stage = Stage(stage.recipe, stored)  # An earlier release collected them otherwise.
-        predictor = Predictor(stage)
-        report = Progress(stage.recipe, enabled=progress and is_first_host(), forced=overwrite)
-        if folder and earlier and earlier.run and earlier.run.state is None:
-            report.finished_earlier(folder.directory)
-            folder.prune()
-            weights = read_weights(folder.directory, earlier.stages[-1][0], stage)
-            return TrainingResult(Parser([(predictor, weights)]), earlier.run.summary)
+        starts = _starting_points(recipe, corpus, init)
+        recipe, data = starts[-1][0].recipe, corpus.fingerprint([given for _, given in starts])
+        _check_hosts_agree(f"{overwrite} {data} {recipe.model_dump_json()}")
+        for stage, _ in starts:  # A wrong metric must not wait for the earlier stages.
+            deciding_metrics(stage)
+        earlier = None if folder is None or overwrite else folder.earlier_run(recipe, data)
+        stored = [models[0] for models in earlier.stages] if earlier else []
+        trained: list[tuple[Predictor, Params]] = []
+        while starts:
+            stage, given = starts.pop(0)
+            model = stored.pop(0) if stored else None
+            if model and model.counts != stage.vocabularies:
+                stage = Stage(stage.recipe, model.counts)  # An earlier release's may differ.
+            predictor = Predictor(stage)
+            report = Progress(stage.recipe, enabled=progress and is_first_host(), forced=overwrite)
+            run = earlier.run if earlier and model else None
+            if folder and model and run and (stored or run.state is None):
+                report.finished_earlier(folder.directory)
+                folder.prune()
+                trained.append((predictor, read_weights(folder.directory, model, stage)))
+                summary = run.summary
+                continue
 
-        if init is None and earlier is None:
-            given = _merge(given, stage.pretrained_params(corpus.train))
-        dev_set = DevSet(predictor, corpus.dev, report) if corpus.dev else None
-        loop = _prepare(stage, corpus, dev_set, data, given, folder, earlier, report)
-        del given  # It can be as large as the model.
-        loop.finish(on_epoch)
-    return TrainingResult(Parser([(predictor, loop.best)]), loop.run.summary)
+            if init is None and model is None:
+                given = _merge(given, stage.pretrained_params(corpus.train))
+            dev_set = DevSet(predictor, corpus.dev, report) if corpus.dev else None
+            finished = [each.stage for each, _ in trained if isinstance(each.stage, Stage)]
+            destination = Destination(folder, recipe, finished) if folder else None
+            loop = _prepare(stage, corpus, dev_set, data, given, destination, run, model, report)
+            del given  # It can be as large as the model.
+            loop.finish(None if starts else on_epoch)
+            assert loop.best is not None
+            trained.append((predictor, loop.best))
+            summary = loop.run.summary
+    return TrainingResult(Parser(trained), summary)
 
 
 def named_recipe(name: str | None, init: PathLike | None) -> Recipe:
@@ -121,15 +136,21 @@ def make_batches(stage: Stage, examples: list[Example]) -> tuple[Batches, int]:
     return Batches(examples, size, buckets=config.buckets, breaks=breaks, most_rows=most_rows), size
 
 
-def _starting_point(recipe: Recipe, corpus: Corpus, init: PathLike | None) -> tuple[Stage, Params]:
+def _starting_points(
+    recipe: Recipe, corpus: Corpus, init: PathLike | None
+) -> list[tuple[Stage, Params]]:
+    """Each stage, with the weights that it is given."""
     if init is None:
-        return new_stage(recipe, corpus.train)
+        return [new_stage(each, corpus.train) for each in stage_recipes(recipe)]
     name = recipe.pretrained.name
     models = list(itertools.chain(*load(Path(init), {"pretrained.name": name} if name else {})))
-    if len(models) > 1:
+    if len(models) > len(stage_recipes(models[-1][0].recipe)):
         raise JaxparseError(f"{init} holds {len(models)} models; training can go on from one only")
-    [(old, weights)] = models
-    return new_stage(continue_from(old.recipe, recipe), corpus.train, old.vocabularies)[0], weights
+    recipes = stage_recipes(continue_from(models[-1][0].recipe, recipe))
+    return [
+        (new_stage(each, corpus.train, old.vocabularies)[0], weights)
+        for each, (old, weights) in zip(recipes, models, strict=True)
+    ]
 
 
 def _prepare(
@@ -138,8 +159,9 @@ def _prepare(
     dev: DevSet | None,
     data: str,
     given: Params,
-    folder: Folder | None,
-    earlier: Manifest | None,
+    out: Destination | None,
+    earlier: Run | None,
+    model: Model | None,
     report: Progress,
 ) -> Loop:
     trainer = Trainer(stage)
@@ -151,16 +173,14 @@ def _prepare(
     run = Run(data=data, summary=Summary(*counts, 0, (), corpus.held_out, corpus.partial))
     report.data(run.summary, batch_size, trainer.devices.count)
     report.roots(stage.vocabularies.get("roots", {}))
-    if not (folder and earlier and earlier.run and earlier.run.state):
-        return Loop(trainer, batches, dev, folder, report, run, trainer.start(given), None)
+    if not (out and model and earlier and earlier.state):
+        return Loop(trainer, batches, dev, out, report, run, trainer.start(given), None)
 
-    run, model = earlier.run.model_copy(update={"state": None}), earlier.stages[-1][0]
+    run, folder = earlier.model_copy(update={"state": None}), out.folder
     report.resuming(len(run.summary.epochs) + 1, run.batches, len(batches))
-    state = folder.read_state(earlier.run.state, shapes)
+    state = folder.read_state(earlier.state, shapes)
     best = read_weights(folder.directory, model, stage) if run.summary.epochs else None
-    return Loop(
-        trainer, batches, dev, folder, report, run, *trainer.devices.replicate((state, best))
-    )
+    return Loop(trainer, batches, dev, out, report, run, *trainer.devices.replicate((state, best)))
 
 
 def _check_hosts_agree(description: str) -> None:

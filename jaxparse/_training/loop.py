@@ -1,63 +1,31 @@
 """The epochs of a run, with its dev scores and its checkpoints."""
 
 import dataclasses
-import functools
-import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax
 
-from jaxparse import evaluation
 from jaxparse._checkpoint.folder import Folder
 from jaxparse._checkpoint.manifest import Run
 from jaxparse._errors import JaxparseError, RecipeError
-from jaxparse._parser import as_test_input
-from jaxparse._runtime.devices import fetch, from_first_host, largest_of_hosts
-from jaxparse._runtime.prediction import BEST_TREE, Predictor
+from jaxparse._recipes import Recipe
+from jaxparse._runtime.devices import fetch, largest_of_hosts
 from jaxparse._stages import Params, Stage
 from jaxparse._summary import Epoch
+from jaxparse._training.dev import DevSet
 from jaxparse._training.early_stopping import Decision, decide
 from jaxparse._training.progress import Progress
 from jaxparse._training.signals import HeldSignal
 from jaxparse._training.step import Trainer, TrainState
 from jaxparse.features import Batches
-from jaxparse.treebank import Sentence
 
 # An epoch is followed by a checkpoint once training has run so many times as long as the last
 # one took. Within a long epoch there is one every so many seconds.
 SAVING_RATIO, SAVING_SECONDS = 30, 600
 # After so many batches the hosts wait for their devices, and agree on whether to save or stop.
 CONFER_EVERY = 5
-
-
-class DevSet:
-    """Dev sentences, whose arrays are made once."""
-
-    def __init__(self, predictor: Predictor, gold: list[Sentence], report: Progress) -> None:
-        self._predictor, self._gold = predictor, gold
-        inputs = (as_test_input(predictor.stage.recipe, sentence) for sentence in gold)
-        self._texts = [sentence.raw or sentence for sentence in inputs]
-        self._queries = predictor.queries(self._texts, BEST_TREE)
-        config = predictor.stage.recipe.training
-        self._score = functools.partial(
-            evaluation.score,
-            gold,
-            punctuation=config.punctuation,
-            punctuation_tags=config.punctuation_tags,
-        )
-        leaves_out = config.punctuation_tags or not config.punctuation
-        if leaves_out and not self._score(gold).punctuation_removed:
-            report.no_punctuation()
-
-    def measure(self, params: Params) -> dict[str, float]:
-        """Every head's metrics."""
-        results = self._predictor(params, self._texts, BEST_TREE, self._queries)
-        parsed = [best for [best], _ in results]
-        official, scores = self._score(parsed), dict[str, float]()
-        for head in self._predictor.stage.outputs:
-            scores |= head.measure(self._gold, parsed, official)
-        return json.loads(from_first_host(json.dumps(scores)))  # Hosts may round differently.
 
 
 def deciding_metrics(stage: Stage) -> tuple[str, ...]:
@@ -70,6 +38,20 @@ def deciding_metrics(stage: Stage) -> tuple[str, ...]:
     raise RecipeError(f"training.choose_by={chosen!r}: this model's dev metrics are {known}")
 
 
+class Destination(NamedTuple):
+    """Where a stage is saved: after the finished stages of its parser's recipe."""
+
+    folder: Folder
+    recipe: Recipe
+    finished: Sequence[Stage]
+
+    def save(
+        self, stage: Stage, weights: Params | None, run: Run, state: TrainState | None
+    ) -> None:
+        stages = [*((each, None) for each in self.finished), (stage, weights)]
+        self.folder.save([[each] for each in stages], run, state, self.recipe)
+
+
 @dataclasses.dataclass
 class Loop:
     """`run`, `state` and `best` are all that a checkpoint needs to resume from."""
@@ -77,7 +59,7 @@ class Loop:
     trainer: Trainer
     batches: Batches
     dev: DevSet | None
-    folder: Folder | None
+    out: Destination | None
     report: Progress
     run: Run
     state: TrainState
@@ -91,7 +73,7 @@ class Loop:
         self._saved_at, self._saving_took = time.monotonic(), 0.0
 
     def finish(self, on_epoch: Callable[[Epoch], None] | None) -> None:
-        if self.folder is None:
+        if self.out is None:
             self._run_epochs(on_epoch)
             return
         with self._signal.holding():
@@ -127,7 +109,7 @@ class Loop:
         for batch in self.report.bar(batches, run.batches, len(self.batches), number):
             self.state = self.trainer.step(self.state, batch)
             run.batches, run.seconds = run.batches + 1, time.perf_counter() - started
-            if self.folder is not None and run.batches % CONFER_EVERY == 0:
+            if self.out is not None and run.batches % CONFER_EVERY == 0:
                 jax.block_until_ready(self.state.steps)
                 self._save_if_due(after=SAVING_SECONDS)
         self._check_finite()
@@ -151,25 +133,25 @@ class Loop:
         return epoch
 
     def _save_if_due(self, after: float) -> None:
-        if self.folder is None:
+        if self.out is None:
             return
         is_due = time.monotonic() - self._saved_at >= after
         signal, is_due_anywhere = largest_of_hosts(self._signal.number, is_due)
         if signal or is_due_anywhere:
             self._save()
         if signal:
-            self.report.interrupted(self.folder.directory)
+            self.report.interrupted(self.out.folder.directory)
             self._signal.release(signal)
 
     def _save(self) -> None:
-        if self.folder is None:
+        if self.out is None:
             return
         self._check_finite()
         started = time.monotonic()
         # Before the first epoch has ended, the current weights are the best there are.
         weights = None if self._best_is_saved else self.best or self.state.prediction_params
         state = None if self._decide().is_finished else self.state
-        self.folder.save([[(self.trainer.stage, weights)]], self.run, state)
+        self.out.save(self.trainer.stage, weights, self.run, state)
         self._best_is_saved, self._saved_at = self.best is not None, time.monotonic()
         self._saving_took = self._saved_at - started
 

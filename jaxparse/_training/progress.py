@@ -10,6 +10,9 @@ from jaxparse._recipes import Recipe
 from jaxparse._summary import Epoch, Summary
 from jaxparse.features import Batch
 
+# Of the dev scores, besides the one that chooses the epoch.
+SHOWN = ("sentences", "words", "feats", "lemmas", "uas", "las")
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -23,6 +26,8 @@ class Progress:
             f"{summary.words:,} words, in batches of {batch_size}"
             f"{f', on {devices} devices' if devices > 1 else ''}"
         )
+        if self.recipe.units == "text":  # The rest is about trees, and comes with their stage.
+            return
         if summary.partial:
             self._say(f"  partial, with some HEAD or DEPREL missing: {summary.partial:,}")
         if summary.held_out:
@@ -60,7 +65,7 @@ class Progress:
     def epoch(self, epoch: Epoch, *, is_best: bool) -> None:
         line = f"{self._title(epoch.epoch)}  loss {epoch.loss:6.3f}  {epoch.seconds:6.1f} s"
         if scores := epoch.dev_scores:
-            shown = dict.fromkeys(("uas", "las", self.recipe.training.choose_by))
+            shown = dict.fromkeys((*SHOWN, self.recipe.training.choose_by))
             line += "  dev " + "  ".join(
                 f"{n.upper()} {scores[n]:5.2f}" for n in shown if n in scores
             )

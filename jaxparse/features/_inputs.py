@@ -3,17 +3,18 @@
 import itertools
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxparse._errors import JaxparseError
 from jaxparse._recipes import Recipe
 from jaxparse.features import _spelling
-from jaxparse.features._characters import Dictionary, Text
+from jaxparse.features._characters import Text
 from jaxparse.features._contextual import Contextual
 from jaxparse.features._units import UNITS, Bags
 from jaxparse.features._vocabulary import Vocabularies, Vocabulary, count, extend
+from jaxparse.features._windows import Window
 from jaxparse.nn._tokens import RESERVED, UNKNOWN, Tokens
 from jaxparse.treebank import Sentence
 
@@ -35,7 +36,7 @@ class Inputs:
     def __init__(self, recipe: Recipe, vocabularies: Vocabularies) -> None:
         self._recipe, self.units = recipe, UNITS[recipe.units]
         self.needs = (*self.units.needs, *[recipe.tags] * (recipe.inputs == "tags"))
-        self._dictionary = Dictionary(vocabularies.get("dictionary", {}))
+        self._dictionary = self.units.dictionary(vocabularies.get("dictionary", {}))
         self.words, self.tags = Vocabulary(vocabularies["words"]), Vocabulary(vocabularies["tags"])
         self.prefixes = Vocabulary(vocabularies.get("prefixes") or _prefixes(vocabularies))
         self.bags = {name: Vocabulary(vocabularies[name]) for name in _bags(recipe)}
@@ -50,8 +51,9 @@ class Inputs:
         entries = count(entry for s in sentences for entry in units.entries(s, recipe.tags))
         if entries and "ngrams" in bags:
             old = extend(old, {"dictionary": entries})
-        dictionary = Dictionary(old.get("dictionary", {}))
-        read = [_strings(recipe, dictionary, sentence, training=True) for sentence in sentences]
+        dictionary = units.dictionary(old.get("dictionary", {}))
+        texts = units.training_texts(sentences, once=True)
+        read = [_strings(recipe, dictionary, text, training=True) for text in texts]
         new = {
             "words": count(word for strings in read for word in strings.words),
             "tags": count(tag for strings in read for tag in strings.tags),
@@ -63,7 +65,7 @@ class Inputs:
             new["prefixes"] = _prefixes(new)
         return extend(old, new)
 
-    def encode(self, texts: Sequence[Text], *, training: bool = False) -> list[Tokens]:
+    def encode(self, texts: Sequence[Any], *, training: bool = False) -> list[Tokens]:
         encoded = []
         for text in texts:
             strings = _strings(self._recipe, self._dictionary, text, training=training)
@@ -91,7 +93,7 @@ class Inputs:
             **{n: ids.encode_bags(getattr(strings, n), slots[n]) for n, ids in self.bags.items()},
         )
 
-    def _warn_of_other_annotation(self, texts: Sequence[Text], encoded: list[Tokens]) -> None:
+    def _warn_of_other_annotation(self, texts: Sequence[Any], encoded: list[Tokens]) -> None:
         unseen = sum(np.count_nonzero(tokens.tags == UNKNOWN) for tokens in encoded)
         if unseen > UNSEEN_TAG_SHARE * sum(len(tokens.tags) - 1 for tokens in encoded):
             warnings.warn(
@@ -116,7 +118,7 @@ def _bags(recipe: Recipe) -> list[str]:
     )
 
 
-def _strings(recipe: Recipe, dictionary: Dictionary, text: Text, *, training: bool) -> Strings:
+def _strings(recipe: Recipe, dictionary: Any, text: Text | Window, *, training: bool) -> Strings:
     units, bags = UNITS[recipe.units], _bags(recipe)
     words = list(map(units.normalise, units.tokens(text)))
     strings = Strings(words, ["word"] * len(words))
@@ -125,7 +127,7 @@ def _strings(recipe: Recipe, dictionary: Dictionary, text: Text, *, training: bo
         if set(strings.tags) == {"_"}:
             raise _missing_tags(recipe, text)
     if "ngrams" in bags:
-        own = units.entries(text, recipe.tags) if training else ()
+        own = units.entries(text, recipe.tags) if training else None
         strings = strings._replace(ngrams=units.ngrams(text, words, dictionary, own))
     if "morphology" in bags and isinstance(text, Sentence):
         strings = strings._replace(
@@ -138,7 +140,7 @@ def _prefixes(vocabularies: Vocabularies) -> dict[str, int]:
     return count(word[:PREFIX_LENGTH] for word in vocabularies["words"])
 
 
-def _missing_tags(recipe: Recipe, text: Text) -> JaxparseError:
+def _missing_tags(recipe: Recipe, text: Text | Window) -> JaxparseError:
     other = "xpos" if recipe.tags == "upos" else "upos"
     return JaxparseError(
         f"{text.location}: {recipe.tags.upper()} is '_', but the recipe {recipe.name} reads "

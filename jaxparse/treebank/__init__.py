@@ -7,6 +7,7 @@ from jaxparse.treebank._limits import MAX_WORDS
 from jaxparse.treebank._raw import RawText
 from jaxparse.treebank._reader import read, read_files
 from jaxparse.treebank._sentence import Sentence
+from jaxparse.treebank._tokens import running_text
 from jaxparse.treebank._trees import check_tree, is_projective
 from jaxparse.treebank._words import Token, Word
 from jaxparse.treebank._writer import write
@@ -26,5 +27,6 @@ __all__ = [
     "is_projective",
     "read",
     "read_files",
+    "running_text",
     "write",
 ]

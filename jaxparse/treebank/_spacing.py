@@ -9,7 +9,9 @@ from jaxparse.treebank._misc import attribute
 
 # The scripts that put no spaces between words, and their punctuation.
 _UNSPACED = regex.compile(r"[\p{scx=Han}\p{scx=Hira}\p{scx=Kana}\p{Thai}\uFF00-\uFFEF]")
-_ESCAPES = str.maketrans({" ": r"\s", "\t": r"\t", "\r": r"\r", "\n": r"\n"})
+_ESCAPES = str.maketrans(
+    {" ": r"\s", "\t": r"\t", "\r": r"\r", "\n": r"\n", "|": r"\p", "\\": r"\\"}
+)
 
 
 def find_gaps(text: str, forms: Sequence[str]) -> list[str] | None:
@@ -48,7 +50,7 @@ def gaps_of(forms: Sequence[str], misc: Sequence[str], text: str) -> list[str]:
 def describe_gap(gap: str) -> str:
     r"""The MISC cell of a word that this white space follows.
 
-    UDPipe and Stanza read any other space than the four in `_ESCAPES` only as itself. A cell
+    UDPipe and Stanza read any other space than those in `_ESCAPES` only as itself. A cell
     must not end in one, so its code point follows.
 
     >>> [describe_gap(gap) for gap in ("", " ", " \t", "\u3000")]
@@ -56,8 +58,13 @@ def describe_gap(gap: str) -> str:
     """
     if gap in ("", " "):
         return "_" if gap else "SpaceAfter=No"
-    cell = f"SpacesAfter={gap.translate(_ESCAPES)}"
+    cell = describe_spaces("SpacesAfter", gap)
     return f"{cell}|LastSpace=U+{ord(cell[-1]):04X}" if cell[-1].isspace() else cell
+
+
+def describe_spaces(key: str, text: str) -> str:
+    """An attribute of MISC, with UDPipe's escapes."""
+    return f"{key}={text.translate(_ESCAPES)}"
 
 
 def text_comment(text: str) -> str:

@@ -18,6 +18,8 @@ from jaxparse.treebank._limits import MAX_LINE_CHARACTERS
 Source = str | os.PathLike[str]
 
 BYTE_ORDER_MARK = "\ufeff"
+# Running text is read in pieces of at most so many characters.
+PIECE = 2**16
 _DOS_END_OF_FILE = "\x1a"
 # UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
 _MARKED_ENCODINGS = ("UTF-8", "UTF-32-LE", "UTF-32-BE", "UTF-16-LE", "UTF-16-BE")
@@ -45,8 +47,12 @@ def read_lines(
     errors: str = "strict",
     *,
     keepends: bool = False,
+    longest: int = MAX_LINE_CHARACTERS + 2,
 ) -> Iterator[str]:
-    """The lines of a source. Only LF, CRLF and CR end a line; U+2028 does not."""
+    """The lines of a source. Only LF, CRLF and CR end a line; U+2028 does not.
+
+    With a `longest` under the limit, longer lines come in pieces and none is refused.
+    """
     name, number = source_name(source), 1
     try:
         with ExitStack() as stack:
@@ -58,7 +64,7 @@ def read_lines(
             errors = "surrogateescape" if errors == "strict" else errors
             text = io.TextIOWrapper(stream, encoding, errors, newline="")
             stack.callback(lambda: text.closed or text.detach())
-            for line in iter(partial(text.readline, MAX_LINE_CHARACTERS + 2), ""):
+            for line in iter(partial(text.readline, longest), ""):
                 if _NOT_TEXT.search(content := line.rstrip("\r\n")):
                     raise UnicodeError
                 if len(content) > MAX_LINE_CHARACTERS:
@@ -67,7 +73,7 @@ def read_lines(
                         f"{MAX_LINE_CHARACTERS:,} characters"
                     )
                 yield line if keepends else content
-                number += 1
+                number += content != line
     except UnicodeError:
         raise TreebankError(
             f"{name}:{number}: this is not valid {encoding} text, or it holds a NUL; name the "

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from jaxparse.treebank import RawText, Sentence, TreebankError, check_tree, read
 from jaxparse.treebank._paragraphs import characters, split_sentences
-from jaxparse.treebank._reader import read_strings
+from jaxparse.treebank._reader import scan_strings
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,8 @@ def test_a_partial_tree_may_lack_heads_but_not_hold_a_cycle():
 
 def test_offsets_index_the_string_that_was_given():
     texts = ["\ufeff 好。 e\u0301好\r\n\n\u3000走", "再見"]
-    cut = [Sentence.from_raw(s.raw, [1] * len(characters(s.text))) for s in read_strings(texts)]
+    found = scan_strings(texts, "text")
+    cut = [Sentence.from_raw(s.raw, [1] * len(characters(s.text))) for s in found]
     assert [[(word.start, word.end) for word in sentence] for sentence in cut] == [
         [(2, 3), (3, 4)],
         [(5, 7), (7, 8)],

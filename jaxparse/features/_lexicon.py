@@ -1,0 +1,135 @@
+"""What a tokeniser reads at each character: its neighbours, and the training words around it."""
+
+import functools
+import itertools
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from jaxparse.features._characters import normalise_character
+from jaxparse.features._edits import BREAK, COPY, Edit, find_edits, fold
+from jaxparse.features._spelling import remembered
+from jaxparse.features._windows import Window
+from jaxparse.treebank import Sentence
+from jaxparse.treebank._addresses import atoms, is_address
+
+SLOTS = 11
+LONGEST_MATCH = 20
+# Longer chunks hardly recur, and are not remembered.
+LONGEST_REMEMBERED = 30
+
+Features = tuple[str, ...]
+
+
+@remembered
+def symbol(character: str) -> str:
+    """Lower-cased, with one symbol for all digits and one for all addresses."""
+    return "www" if is_address(character) else normalise_character(fold(character))
+
+
+def entries(sentence: Sentence, column: str) -> list[str]:
+    """Each word with its tag, and each multiword token with its words."""
+    words = zip(sentence.forms, getattr(sentence, column), strict=True)
+    multiwords = (
+        (form, fold(BREAK.join(sentence.forms[ids.start - 1 : ids.stop - 1])))
+        for form, ids, _, _ in sentence.multiword_tokens
+        if len(ids) > 1
+    )
+    return [f"{_key(form)}\t{analysis}" for form, analysis in (*words, *multiwords)]
+
+
+class Lexicon:
+    """In training each count is one lower, or the model would never meet an unknown word."""
+
+    def __init__(self, entries: Mapping[str, int]) -> None:
+        self._analyses: dict[str, dict[str, int]] = defaultdict(dict)
+        # Neighbouring parts of the words that hold spaces.
+        self._pairs: Counter[tuple[str, str]] = Counter()
+        for entry, count in entries.items():
+            key, _, analysis = entry.partition("\t")
+            self._analyses[key][analysis] = count
+            for pair in itertools.pairwise(key.split(" ")):
+                self._pairs[_digitless(pair[0]), _digitless(pair[1])] += count
+        self._remembered = functools.lru_cache(maxsize=2**15)(self._features)
+
+    def expansions(self, characters: Sequence[str]) -> list[tuple[Edit, ...]]:
+        """The edits that training had for this token, the commonest first."""
+        known = Counter(self._analyses.get("".join(map(fold, characters)), {})).most_common()
+        splits = (tuple(analysis.split(BREAK)) for analysis, _ in known if BREAK in analysis)
+        return [find_edits(tuple(characters), words) for words in splits]
+
+    def features(self, window: Window, *, training: bool) -> list[Features]:
+        ends = [at for at, gap in enumerate(window.gaps[:-1], 1) if gap]
+        spans = itertools.pairwise([0, *ends, len(window.gaps)])
+        found, last = list[Features](), ""
+        for chunk in (tuple(window.characters[start:stop]) for start, stop in spans):
+            describe = self._remembered if len(chunk) <= LONGEST_REMEMBERED else self._features
+            own, first_part, last_part = describe(chunk, training)
+            if (count := self._pairs.get((last, first_part), 0) - training) > 0:
+                found[-1] += (f"joined {_frequency(count)}",)
+            found += own
+            last = last_part
+        return found
+
+    def _features(self, chunk: tuple[str, ...], training: bool) -> tuple[list[Features], str, str]:
+        """Each character's features, and the chunk as the later and the earlier part of a pair."""
+        letters, size = list(map(fold, chunk)), len(chunk)
+        symbols, kinds = [" ", *map(symbol, chunk), " "], [" ", *map(_kind, chunk), " "]
+        # Whether a position lies anywhere but between two letters.
+        is_edge = [not (a[0] in "LM" and b[0] in "LM") for a, b in itertools.pairwise(kinds)]
+        known: list[dict[str, str]] = [{} for _ in chunk]
+        for length in range(1, min(size, LONGEST_MATCH) + 1):  # Longer ones take the slots.
+            for start, stop in enumerate(range(length, size + 1)):
+                analyses = self._analyses.get("".join(letters[start:stop]))
+                if not analyses or (total := sum(analyses.values()) - training) < 1:
+                    continue
+                best, is_whole = max(analyses, key=analyses.__getitem__), is_edge[start]
+                tag = "multiword" if BREAK in best else best
+                about = f"{min(length, 4)} {tag} {_frequency(total)}"
+                known[start]["start"] = f"start {about} {is_edge[stop]:d}"
+                known[stop - 1]["end"] = f"end {about} {is_whole:d}"
+                is_whole, edits = is_whole and is_edge[stop], [COPY] * length
+                if is_whole and BREAK in best:
+                    edits = list(find_edits(chunk[start:stop], tuple(best.split(BREAK))))
+                inside = f"in {min(length, 4)} {is_whole:d} {_frequency(total)}"
+                for at, edit in enumerate(edits[1:], start + 1):
+                    known[at]["in"] = inside if edit == COPY else f"edit {'/'.join(edit)}"
+        features, start = [], 0
+        for at in range(size):
+            before, own, after = symbols[at : at + 3]
+            start = at if is_edge[at] else start
+            # A word is named at its last letter. A mark has what precedes it, as in "e.g.".
+            name = "".join(symbols[1 + (start if kinds[at + 1][0] == "L" else 0) : at + 2][-12:])
+            features.append(
+                (
+                    f"kind {kinds[at + 1]} {at == 0:d}{at == size - 1:d}",
+                    f"kinds {' '.join(kinds[at : at + 3])}",
+                    f"< {before}{own}",
+                    f"> {own}{after}",
+                    f"= {before}{own}{after}",
+                    *([f"word {name}"] if is_edge[at + 1] else []),
+                    *known[at].values(),
+                )
+            )
+        inner = [at for at in range(size) if kinds[at + 1][0] != "P"] or [0]
+        parts = letters[: inner[-1] + 1], letters[inner[0] :]
+        return features, _digitless("".join(parts[0])), _digitless("".join(parts[1]))
+
+
+def _key(form: str) -> str:
+    return " ".join("".join(map(fold, atoms(chunk))) for chunk in form.split())
+
+
+def _digitless(part: str) -> str:
+    return "0" * len(part) if part.isdecimal() else part
+
+
+@remembered
+def _kind(character: str) -> str:
+    first = unicodedata.normalize("NFC", character)[0]
+    return "address" if is_address(character) else unicodedata.category(first)
+
+
+def _frequency(count: int) -> int:
+    """Once, a few times, or often."""
+    return (count > 1) + (count > 4)
