@@ -72,6 +72,15 @@ class Row:
         return round(fmean(record.training.sentences for record in self.records))
 
     @property
+    def from_running_text(self) -> list[System]:
+        """The systems that were given neither the gold sentences nor the gold words."""
+        return in_paper_order(
+            system
+            for system, cell in self.cells.items()
+            if all(record.configuration.reads_running_text for record in cell.values())
+        )
+
+    @property
     def paper_name(self) -> str | None:
         """The paper's name for this data, if it had the same."""
         data = self.data

@@ -62,6 +62,11 @@ def write_report(records: Sequence[Record], folder: Path) -> Path:
             for score in itertools.product(("test", "dev"), tables.MEASURES):
                 blocks.append(markdown_table(tables.accuracy(here, *score, variants)))
             blocks += _legend(here, variants)
+    if raw := [row for row in rows if row.from_running_text]:
+        blocks.append("## From running text")
+    for row in raw:
+        table = markdown_table(tables.official_metrics(row, variants, tables.MARKDOWN))
+        blocks += [f"### {escape_markdown(row.label)}", table, *_legend([row], variants)]
     for number, (title, (compute, needs)) in enumerate(_FIGURES.items(), start=2):
         image = folder / f"figure{number}.png"
         if chart := compute(rows):
@@ -95,6 +100,8 @@ def summarize(records: Sequence[Record]) -> str:
         title = f"{row.label}: {row.sentences:,} sentences, {results.count_runs(row.replicates)}"
         table = text_table(tables.comparison(row, variants, tables.PLAIN))
         blocks.append(f"{printable(title)}\n{table}")
+        if row.from_running_text:
+            blocks.append(text_table(tables.official_metrics(row, variants, tables.PLAIN)))
     choice = [f"{_CHOICE} In brackets is its 95% interval."] if any(map(_has_choice, rows)) else []
     notes = [*variants.legend(systems), _key(rows, "A star"), *choice, *_notes(rows)]
     return "\n\n".join([*blocks, "\n".join(map(printable, notes))])
@@ -137,6 +144,11 @@ def _notes(rows: Sequence[Row]) -> Iterator[str]:
         )
     if any(len(cell) < len(row.replicates) for row in rows for cell in row.cells.values()):
         yield "A figure with n= is the mean of only that many of its row's runs."
+    if raw := sorted({system.name for row in rows for system in row.from_running_text}):
+        yield (
+            f"The scores of {', '.join(raw)} are F1 from running text. They include errors in "
+            "sentences and words, which a system that is given those cannot make."
+        )
     yield from _cuts(rows)
     for name, row in {row.treebank: row for row in rows}.items():
         if row.data.invalid_skipped:

@@ -69,6 +69,17 @@ def comparison(row: Row, variants: Variants, style: Style) -> list[list[str]]:
     return lines
 
 
+def official_metrics(row: Row, variants: Variants, style: Style) -> list[list[str]]:
+    """The official scorer's metrics, with a column for each system that reads running text."""
+    systems = row.from_running_text
+    runs = [[record.test.metrics for record in row.cells[system].values()] for system in systems]
+    lines = [["test F1", *(style.text(variants.label(system)) for system in systems)]]
+    for name in runs[0][0]:
+        values = ([metrics[name]["f1"] or 0 for metrics in cell] for cell in runs)
+        lines.append([name, *map(results.mean_and_deviation, values)])
+    return lines
+
+
 def not_repeated(rows: Sequence[Row]) -> list[list[str]]:
     """The paper's lines of Tables 2 to 4 that no row repeats, as Markdown cells."""
     repeated = {(row.paper_name, row.size) for row in rows if row.published}

@@ -104,6 +104,11 @@ class Configuration(_Frozen):
         return recipe
 
     @property
+    def reads_running_text(self) -> bool:
+        """Whether the run finds its own sentences and tokens in the dev and test sets."""
+        return bool(self.recipe.get("tokenizer", {}).get("enabled"))
+
+    @property
     def replicate(self) -> Replicate:
         fold = self.data.fold.index if self.data.fold else 0
         return Replicate(fold, self.sample, self.recipe.get("training", {}).get("seed", 0))
@@ -153,6 +158,8 @@ class Scores(_Frozen):
     punctuation_removed: int = 0
     # Keyed by the distance from word to head; 0 stands for attachment to the root.
     by_length: dict[int, LengthCount] = {}
+    # The official scorer's, each with its counts and measures.
+    metrics: dict[str, dict[str, int | float | None]] = {}
 
 
 class TrainingSummary(_Frozen):

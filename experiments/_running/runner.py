@@ -82,8 +82,12 @@ def attachment_scores(
     parser: "jaxparse.Parser", recipe: jaxparse.Recipe, gold: Sequence[Sentence]
 ) -> tuple[Sequence[Sentence], Scores]:
     """Parse gold words or raw text, and count punctuation if the choice of the best epoch did."""
-    by_character = recipe.units == "characters"
-    predicted = parser.parse([Sentence.from_text(s.text) for s in gold] if by_character else gold)
+    if recipe.tokenizer.enabled:
+        predicted = parser.parse_text(treebank.running_text(gold), format="document")
+    elif recipe.units == "characters":
+        predicted = parser.parse([Sentence.from_text(sentence.text) for sentence in gold])
+    else:
+        predicted = parser.parse(gold)
     scores = evaluation.score(gold, predicted, **_punctuation(recipe))
     return predicted, Scores.model_validate(scores.to_dict())
 

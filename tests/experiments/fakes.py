@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 from experiments._running.records import Configuration, DataFingerprint, Record
 from jaxparse import Recipe
+from jaxparse.treebank import Sentence
 
 # Attaching each word to the one before gets words 3 and 4 right, and the label of word 4.
 UD_WORDS = [
@@ -68,6 +69,10 @@ class Trainer:
 
     def parse(self, sentences):
         return [s.with_tree(range(len(s)), ["root"] + ["nmod"] * (len(s) - 1)) for s in sentences]
+
+    def parse_text(self, text, *, format):
+        """Takes all the text for one sentence."""
+        return self.parse([Sentence.from_forms(text.split())])
 
     def take(self):
         calls, self.calls = self.calls, []

@@ -359,6 +359,20 @@ def test_without_a_network_it_says_what_to_download(run_grid, trainer, tmp_path,
     assert str(tmp_path / "cache") in result.stderr
 
 
+def test_a_pipeline_is_scored_from_running_text(run_grid, trainer, data, records, out):
+    result = run_grid("--data", data, "--recipes pipeline lstm1-fo --seeds 2")
+    assert result.status == 0
+    by_name = {record.configuration.recipe["name"]: record for record in records()}
+    assert by_name["lstm1-fo"].test.metrics["Sentences"]["f1"] == 100
+    assert by_name["pipeline"].test.metrics["Sentences"]["system"] == 1
+    assert by_name["pipeline"].by_sentence["all"].correct_heads == (2, 2, 2, 2)
+    for text in result.stdout, (out / "report" / "report.md").read_text():
+        assert "The scores of pipeline are F1 from running text" in text
+        lines = [line.replace("|", " ").split() for line in text.splitlines()]
+        assert ["Tokens", "100.00", "±0.00"] in lines
+        assert ["Sentences", "0.00", "±0.00"] in lines
+
+
 def test_any_treebank_is_taken_by_its_repository(run_grid, trainer, records, tmp_path):
     (cache := tmp_path / "cache" / "ud" / "2.9").mkdir(parents=True)
     with zipfile.ZipFile(cache / "UD_Toy-Tiny-r2.9.zip", "w") as archive:
