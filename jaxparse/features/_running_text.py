@@ -22,6 +22,8 @@ LONGEST_PARAGRAPH = 12
 # The shares of varied paragraphs that lose their last mark, that have a space after every token,
 # and that get an address.
 UNFINISHED, SPACED, WITH_ADDRESS = 0.2, 0.05, 0.15
+# The share of words after an abbreviation that get a capital, as a name there would have.
+CAPITALISED = 0.4
 
 
 def training_windows(sentences: Sequence[Sentence], *, once: bool = False) -> list[Window]:
@@ -73,7 +75,7 @@ def _varied(sentences: list[Tokens], rng: random.Random) -> Iterator[list[Tokens
     rng.shuffle(rest)
     while rest:
         size = min(rng.randint(1, LONGEST_PARAGRAPH), len(rest))
-        paragraph = [list(rest.pop()) for _ in range(size)]
+        paragraph = [_with_capitals(rest.pop(), rng) for _ in range(size)]
         for tokens in paragraph if is_unspaced else ():  # A space must not give the end away.
             tokens[-1] = tokens[-1]._replace(gap=rng.choice(["", "", " "]))
         tokens = rng.choice(paragraph)
@@ -86,6 +88,16 @@ def _varied(sentences: list[Tokens], rng: random.Random) -> Iterator[list[Tokens
         if rng.random() < SPACED:
             paragraph = [[token._replace(gap=" ") for token in tokens] for tokens in paragraph]
         yield paragraph
+
+
+def _with_capitals(tokens: Tokens, rng: random.Random) -> Tokens:
+    """A stop and a capital would otherwise nearly always end a sentence."""
+    varied = list(tokens)
+    for at, (last, token) in enumerate(itertools.pairwise(tokens), 1):
+        is_abbreviation = last.text.endswith(".") and last.text[0].isalpha()
+        if is_abbreviation and not token.words and rng.random() < CAPITALISED:
+            varied[at] = token._replace(text=token.text[0].upper() + token.text[1:])
+    return varied
 
 
 def _with_marks_attached(tokens: Tokens) -> Tokens:

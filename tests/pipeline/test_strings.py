@@ -133,6 +133,12 @@ def test_a_treebank_without_spacing_is_also_seen_with_its_marks_attached():
     assert "Ja|,| (|nej|)|.‖" in "".join(map(marked, training_windows(bare)))
 
 
+def test_an_abbreviation_is_also_seen_before_a_capital():
+    text = "".join(map(marked, training_windows([Sentence.from_forms(["bl.a.", "två", "."])] * 9)))
+    assert "bl.a.| Två|" in text
+    assert "bl.a.| två|" in text
+
+
 def test_training_never_finds_a_word_that_was_seen_only_there():
     sentences = [Sentence.from_forms(["ofta", "ofta", "sällan"]), *toy(30)]
     lexicon = Lexicon(count(entry for s in sentences for entry in entries(s, "upos")))
