@@ -29,7 +29,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-Wall -Wextra $<$<BOOL:${JAXPARSE_WERROR}>:-Werror>)
 if(JAXPARSE_SANITISE)
   add_compile_definitions(JAXPARSE_SANITISED)
-  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_compile_options(-Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
 endif()
 

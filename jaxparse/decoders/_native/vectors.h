@@ -11,7 +11,11 @@
 #endif
 
 // The passes are small functions and lambdas that are only fast once they are one loop.
+#ifdef JAXPARSE_SANITISED
+#define JAXPARSE_FLATTEN  // With a check on every access, that would take minutes to compile.
+#else
 #define JAXPARSE_FLATTEN __attribute__((flatten))
+#endif
 
 namespace jaxparse::INSTRUCTION_SET {
 
