@@ -1,4 +1,4 @@
-"""The compilation cache, as JAX itself fills it. A session stands for a new process."""
+"""The compilation cache, as JAX itself fills it. `process` stands for a new one."""
 
 import contextlib
 import os
@@ -24,7 +24,7 @@ def folder(tmp_path, monkeypatch):
 
 
 @contextlib.contextmanager
-def session(**settings):
+def process(**settings):
     before = {name: jax.config.values[name] for name in SETTINGS}
     try:
         for name, value in ({SETTINGS[0]: None, SETTINGS[1]: -1} | settings).items():
@@ -45,7 +45,7 @@ def compile_one(size=1):
 
 @pytest.mark.parametrize("when", ["while it was written", "later"])
 def test_an_entry_that_was_cut_short_is_written_anew(folder, when):
-    with session():
+    with process():
         compile_one()
     [entry], [stamp] = folder.glob("*-cache"), folder.glob("*-atime")
     os.truncate(entry, 50)
@@ -53,10 +53,10 @@ def test_an_entry_that_was_cut_short_is_written_anew(folder, when):
         stamp.touch()  # JAX renews it even when it fails to read the entry.
     else:
         stamp.unlink()
-    with session():
+    with process():
         compile_one()
     written = entry.stat()
-    with session():
+    with process():
         compile_one()
     assert written.st_size > 50
     assert entry.stat().st_mtime_ns == written.st_mtime_ns
@@ -64,17 +64,17 @@ def test_an_entry_that_was_cut_short_is_written_anew(folder, when):
 
 def test_the_cache_stays_under_its_limit(folder):
     assert describe_cache() == (folder, 0, 2**28)
-    with session():
+    with process():
         assert jax.config.values["jax_compilation_cache_max_size"] == 2**28
         compile_one()
     limit = describe_cache().size * 5 // 2
-    with session(jax_compilation_cache_max_size=limit):
+    with process(jax_compilation_cache_max_size=limit):
         for size in range(2, 6):
             compile_one(size)
         assert 0 < describe_cache().size <= describe_cache().limit == limit
 
 
 def test_a_cache_that_the_user_set_up_is_left_alone(folder, tmp_path):
-    with session(jax_compilation_cache_dir=str(tmp_path / "own")):
+    with process(jax_compilation_cache_dir=str(tmp_path / "own")):
         assert jax.config.values["jax_compilation_cache_max_size"] == -1
     assert not folder.exists()

@@ -11,6 +11,7 @@ shift 3
 
 # What a machine that is set up for JAX and PyTorch is still likely to lack.
 requirements=(conllu filelock jaxtyping platformdirs pooch pydantic regex tabulate tqdm tyro wcwidth)
+requirements+=(dill nltk) # for SuPar
 platforms=(--platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64)
 download=(python3 -m pip download --quiet --dest "$folder/wheels" --only-binary :all:
   --python-version "$python_version" "${platforms[@]}")
@@ -19,7 +20,7 @@ mkdir -p "$folder/wheels" "$folder/treebank"
 cp "$treebank"/*.conllu "$folder/treebank"
 "${download[@]}" "${requirements[@]}" "$@"
 # Without their dependencies, which would bring gigabytes of PyTorch.
-"${download[@]}" --no-deps supar==1.1.4 torch-struct==0.5 dill nltk
+"${download[@]}" --no-deps supar==1.1.4 torch-struct==0.5
 python3 -m pip wheel --quiet --no-deps --wheel-dir "$folder/wheels" "$(dirname "$0")/../.."
 
 cat >"$folder/run.sh" <<SCRIPT
@@ -28,7 +29,7 @@ set -euo pipefail
 here=\$(dirname "\$0")
 install=(python3 -m pip install --quiet --no-index --find-links "\$here/wheels")
 "\${install[@]}" ${requirements[*]@Q} ${*@Q}
-"\${install[@]}" --no-deps jaxparse supar torch-struct dill nltk
+"\${install[@]}" --no-deps jaxparse supar torch-struct
 python3 -m experiments.benchmark --only accelerator --data "\$here/treebank" "\$@"
 SCRIPT
 du -sh "$folder"
