@@ -151,7 +151,8 @@ class ContextChart {
   }
 
   void index_candidates() {
-    candidates_ = sentence.memory.filled<int32_t>(positions_ * contexts_, -1);
+    // Backtracking reads a vector that starts at any one slot.
+    candidates_ = sentence.memory.filled<int32_t>(positions_ * contexts_ + kLanes, -1);
     next_child_ = sentence.memory.array<int32_t>(2.0 * positions_ * positions_);
     for (Index h = 0; h < positions_; ++h) {
       int32_t* const next = next_child_ + h * positions_ * 2;
