@@ -228,7 +228,7 @@ def split_text(
         yield from Tokenizer(*parser._stages[0]).split(documents, format)
         return
     for sentence in by_rule:
-        if "forms" in UNITS[parser.recipe.units].needs:
+        if "forms" in parser._stages[0][0].stage.needs:
             raise reads_words(parser.recipe.name)
         yield sentence
 

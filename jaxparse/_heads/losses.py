@@ -54,7 +54,9 @@ def tree_crf(search: Search, scorer: PartScorer, gold: Gold, lengths: Lengths) -
     if gold.known is not None:
         return losses.crf(scores, gold.known, lengths, decoder=search.decoder, **search.options)
     total = search.decoder.log_partition(scores, lengths, **search.options)
-    return total - search.word_scores(scorer, target).sum(axis=-1)  # One tree needs no chart.
+    loss = total - search.word_scores(scorer, target).sum(axis=-1)  # One tree needs no chart.
+    # The two terms round differently, which should not take the gradient away.
+    return loss - jax.lax.stop_gradient(jnp.minimum(loss, 0))
 
 
 def head_selection(search: Search, scorer: PartScorer, gold: Gold, lengths: Lengths) -> PerSentence:
