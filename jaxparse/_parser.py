@@ -171,6 +171,10 @@ class Parser:
             texts = [best for [best], _ in predictor(params, texts, best_only)]
         return last(weights, texts, request)
 
+    @property
+    def _reads_words(self) -> bool:
+        return "forms" in self._stages[0][0].stage.needs
+
     def _members(self) -> Trained:
         return [predictor.stage.members(params) for predictor, params in self._stages]
 
@@ -228,7 +232,7 @@ def split_text(
         yield from Tokenizer(*parser._stages[0]).split(documents, format)
         return
     for sentence in by_rule:
-        if "forms" in parser._stages[0][0].stage.needs:
+        if parser._reads_words:
             raise reads_words(parser.recipe.name)
         yield sentence
 

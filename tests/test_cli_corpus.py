@@ -22,6 +22,10 @@ class ChainParser:
 
     recipe = jaxparse.Recipe.named("default")
 
+    @property
+    def _reads_words(self):
+        return self.recipe.units == "words"
+
     def parse(self, sentences, **_):
         return [self.tree(sentence) for sentence in sentences]
 
