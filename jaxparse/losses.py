@@ -28,6 +28,7 @@ from jaxparse.decoders._inputs import (
     promote,
 )
 from jaxparse.decoders._queries import Backend
+from jaxparse.decoders._rounding import not_negative
 from jaxparse.decoders._scores import AnyScores, tables
 
 __all__ = ["crf", "head_selection", "labelled_crf", "margin", "nearest_reachable"]
@@ -227,8 +228,7 @@ def _nearest_reachable(heads: Array, lengths: Array, decoder: ModuleType, **opti
 
 def _excess(total: Float[Array, "*shape"], gold: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """`total - gold`, where gold's choices are among total's, so only rounding goes below 0."""
-    loss = total - gold
-    loss -= jax.lax.stop_gradient(jnp.minimum(loss, 0))
+    loss = not_negative(total - gold)
     return jnp.where(jnp.isneginf(gold) & ~jnp.isnan(total), jnp.inf, loss)
 
 

@@ -11,6 +11,7 @@ from jaxparse import losses
 from jaxparse._heads.base import PerSentence
 from jaxparse._heads.search import Search
 from jaxparse.decoders import constrain
+from jaxparse.decoders._rounding import not_negative
 from jaxparse.features._vocabulary import ABSENT
 from jaxparse.nn._parts import LabelScores, PartScorer, dense_table
 from jaxparse.nn._tokens import Column, Ids, Lengths, is_token
@@ -55,8 +56,7 @@ def tree_crf(search: Search, scorer: PartScorer, gold: Gold, lengths: Lengths) -
         return losses.crf(scores, gold.known, lengths, decoder=search.decoder, **search.options)
     total = search.decoder.log_partition(scores, lengths, **search.options)
     loss = total - search.word_scores(scorer, target).sum(axis=-1)  # One tree needs no chart.
-    # The two terms round differently, which should not take the gradient away.
-    return loss - jax.lax.stop_gradient(jnp.minimum(loss, 0))
+    return not_negative(loss)
 
 
 def head_selection(search: Search, scorer: PartScorer, gold: Gold, lengths: Lengths) -> PerSentence:

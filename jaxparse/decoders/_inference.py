@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxparse.decoders._backends import solve
 from jaxparse.decoders._queries import Query
+from jaxparse.decoders._rounding import not_negative
 from jaxparse.decoders._scores import AnyScores, Parse, aligned, tables, with_tables
 from jaxparse.decoders._trees import score_trees, scored
 
@@ -132,9 +133,7 @@ def divergence(
 
     result = _sum_of_parts(jax.tree.map(expected, tables(by_part), tables(p), tables(q_by_p)))
     result += log_z_of_q - log_z_of_p if less_entropy else log_z_of_q
-    # Only rounding can make it negative, which should not take its gradient away.
-    result -= jax.lax.stop_gradient(jnp.minimum(result, 0))
-    result = jnp.where(most_forbidden > 0, jnp.inf, result)
+    result = jnp.where(most_forbidden > 0, jnp.inf, not_negative(result))
     result = jnp.where(log_z_of_p == -jnp.inf, 0, result)
     return jnp.where(jnp.isnan(log_z_of_p) | jnp.isnan(log_z_of_q), jnp.nan, result)
 
