@@ -1,13 +1,22 @@
-"""JAX's persistent compilation cache, which only entry points switch on."""
+"""Compiled programs on disk, which only entry points switch on.
+
+One folder holds the entries of `Program`, and JAX's own cache of all other jitted functions.
+"""
 
 import contextlib
+import hashlib
+import math
 import os
+import tempfile
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
 from jaxparse.treebank._download import cache_directory
 
 _LIMIT = 2**28
+_SOURCE = Path(__file__).parent
+_stores: dict[str, "Store"] = {}
 
 
 class Cache(NamedTuple):
@@ -22,9 +31,9 @@ def enable_compilation_cache() -> None:
     """Keep compiled programs on disk, so that later processes start sooner.
 
     They go under `JAXPARSE_CACHE`, or else the user's cache folder. Past 256 MiB, or JAX's own
-    `JAX_COMPILATION_CACHE_MAX_SIZE` in bytes, the least recently used ones are removed. So is a
-    program whose file was cut short. A cache that is already configured in JAX is left alone, and
-    a folder that cannot be written means no cache.
+    `JAX_COMPILATION_CACHE_MAX_SIZE` in bytes, the least recently used ones are removed. A damaged
+    one is replaced. A cache that is already configured in JAX is left alone, and a folder that
+    cannot be written means no cache.
     """
     import jax
 
@@ -32,12 +41,13 @@ def enable_compilation_cache() -> None:
         return
     folder = _folder()
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
     except OSError:
         return
     if os.access(folder, os.W_OK):
-        # The check reads with JAX's own code, which is private. The cache works without it.
+        # These two use private parts of JAX, whose own cache works without them.
         with contextlib.suppress(ImportError, OSError):
+            _stores[str(folder)] = Store(folder, _limit())
             _remove_damaged(folder)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _limit())
@@ -46,7 +56,61 @@ def enable_compilation_cache() -> None:
 
 def describe_cache() -> Cache:
     """The cache that `enable_compilation_cache` sets up."""
-    return Cache(_folder(), sum(e.stat().st_size for e in _folder().glob("*-cache")), _limit())
+    return Cache(_folder(), sum(size for _, size, _ in _entries(_folder())), _limit())
+
+
+def active_store() -> "Store | None":
+    """Whatever moves JAX's cache or turns it off ends ours too."""
+    import jax
+
+    settings = jax.config.values
+    is_on = settings["jax_enable_compilation_cache"] and not settings["jax_disable_jit"]
+    return _stores.get(settings["jax_compilation_cache_dir"]) if is_on else None
+
+
+class Store:
+    """Bytes by name. An entry is whole or absent, and a failure to read or write is a miss."""
+
+    def __init__(self, folder: Path, limit: int) -> None:
+        from jax._src.config import persistent_cache_min_compile_time_secs
+
+        self._folder, self._limit = folder, limit
+        # A context in which this thread writes nothing to JAX's own cache.
+        self.bypassing_jax = lambda: persistent_cache_min_compile_time_secs(math.inf)
+        # Read now, since the files may be edited while the code that was imported runs on.
+        files = sorted(_SOURCE.rglob("*.py"))
+        self.source = hashlib.sha256(b"\0".join(map(Path.read_bytes, files))).hexdigest()
+
+    def read(self, name: str) -> bytes | None:
+        path = self._folder / f"{name}.program"
+        with contextlib.suppress(OSError, zlib.error), path.open("rb") as file:
+            # Loading an entry runs it, so another user's is not trusted. Windows has no owners.
+            if not hasattr(os, "getuid") or os.fstat(file.fileno()).st_uid == os.getuid():
+                os.utime(path)
+                return zlib.decompress(file.read())  # which checks length and checksum
+        return None
+
+    def write(self, name: str, content: bytes) -> None:
+        with contextlib.suppress(OSError):
+            # Named as an entry, so that one left by a killed process is removed in its turn.
+            descriptor, partial = tempfile.mkstemp(".program", dir=self._folder)
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(zlib.compress(content, 1))
+            Path(partial).replace(self._folder / f"{name}.program")
+            total = 0
+            for _, size, path in sorted(_entries(self._folder), reverse=True):
+                if (total := total + size) > self._limit:
+                    path.unlink(missing_ok=True)
+
+
+def _entries(folder: Path) -> list[tuple[int, int, Path]]:
+    """Ours and JAX's, with their times and sizes."""
+    found = []
+    for path in [*folder.glob("*.program"), *folder.glob("*-cache")]:
+        with contextlib.suppress(FileNotFoundError):  # Another process has removed it.
+            status = path.stat()
+            found.append((status.st_mtime_ns, status.st_size, path))
+    return found
 
 
 def _folder() -> Path:

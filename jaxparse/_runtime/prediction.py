@@ -12,6 +12,7 @@ import jax
 
 from jaxparse._errors import JaxparseError
 from jaxparse._heads import Context, Request
+from jaxparse._programs import Program
 from jaxparse._runtime.devices import Devices, refuse_fork
 from jaxparse._runtime.memory import explaining_memory
 from jaxparse._stages import Ensemble, Stage
@@ -114,9 +115,10 @@ class Predictor:
     def _cost(self, width: int, request: Request) -> int:
         return max(head.cost(width) for head in self.stage.outputs) * (request.top_k or 1)
 
-    def _jit(self, request: Request) -> jax.stages.Wrapped:
+    def _jit(self, request: Request) -> Program:
         step = self.devices.over_rows(functools.partial(predict, self.stage, request))
-        return jax.jit(step, in_shardings=(self.devices.everywhere, self.devices.by_row))
+        shardings = self.devices.everywhere, self.devices.by_row
+        return Program(step, ("predict", self.stage.identity, request), in_shardings=shardings)
 
     def _run(
         self, params: Any, queries: Sequence[Example], request: Request
@@ -131,8 +133,8 @@ class Predictor:
         threads = ThreadPoolExecutor(min(_cores(), MOST_THREADS))
         try:
             # Traced in this thread, because JAX's context managers do not reach the others.
-            traced = (step.lower(params, b.batch(queries, b.members[:1])) for b in buckets)
-            programs = [threads.submit(lowered.compile) for lowered in traced]
+            traced = (step.prepare(params, b.batch(queries, b.members[:1])) for b in buckets)
+            programs = [threads.submit(job) for job in traced]
             for bucket, program in zip(buckets, programs, strict=True):
                 # Where one sentence alone is over the budget, no other batch may run beside it.
                 in_flight = 0 if self._cost(bucket.width, request) > CELLS else IN_FLIGHT

@@ -39,6 +39,11 @@ class Ensemble:
         kinds = {type(head) for head, _ in heads if set(head.fills).isdisjoint(self.needs)}
         self.outputs = tuple(kind(recipe, vocabularies) for kind in HEADS if kind in kinds)
 
+    @property
+    def identity(self) -> tuple[str | None, ...] | None:
+        identities = tuple(stage.identity for stage in self._stages)
+        return identities if all(identities) else None
+
     def members(self, params: Sequence[Params]) -> list[tuple[Stage, Params]]:
         return list(zip(self._stages, params, strict=True))
 

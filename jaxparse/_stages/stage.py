@@ -1,5 +1,8 @@
 """A stage: all that training, checkpoints and prediction see of a model."""
 
+import functools
+import hashlib
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,7 @@ from jaxparse._errors import JaxparseError
 from jaxparse._heads import HEADS
 from jaxparse._heads.base import PerSentence
 from jaxparse._recipes import Recipe
+from jaxparse._registry import OURS
 from jaxparse._stages.network import Network
 from jaxparse.features._batches import Batch, Example, stack
 from jaxparse.features._inputs import Inputs
@@ -39,6 +43,17 @@ class Stage:
         fillers = {column: head for head in self.heads for column in head.fills}
         self.outputs = tuple(head for head in self.heads if head in fillers.values())
         self.needs = self.inputs.needs
+
+    @functools.cached_property
+    def identity(self) -> str | None:
+        """A hash of all that its array functions depend on besides our code, for `Program`.
+
+        A user's encoder has none, since it may depend on any file or variable.
+        """
+        if self.recipe.encoder.kind not in OURS:
+            return None
+        described = repr(self.recipe.model_dump()) + json.dumps(self.vocabularies, default=dict)
+        return hashlib.sha256(described.encode()).hexdigest()
 
     def members(self, params: Params) -> list[tuple["Stage", Params]]:
         return [(self, params)]

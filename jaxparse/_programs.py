@@ -1,0 +1,166 @@
+"""`jax.jit` for programs that a later process neither traces nor compiles.
+
+A program is kept as two entries. One holds its machine code, and is named after the traced
+program, so models that differ only in their seeds share it. The other leads there without
+tracing, and is named after all that the trace depends on.
+"""
+
+import contextlib
+import functools
+import hashlib
+import itertools
+import os
+import pickle
+import platform
+import sys
+import threading
+from collections.abc import Callable, Hashable
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import jax
+from jax.experimental import serialize_executable
+from jax.stages import Compiled, Lowered
+
+from jaxparse._compilation import Store, active_store
+from jaxparse.decoders._native import kernels
+
+LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy")
+
+Job = Callable[[], Compiled]
+
+
+class Program:
+    """A jitted function, whose compiled forms are kept after `enable_compilation_cache`.
+
+    Args:
+        function: It takes pytrees of arrays, by position.
+        key: All that `function` closes over, as values whose `repr` is the same in every process.
+            A None among them stands for what cannot be named, such as a user's code. Such a
+            function is traced in every process, and only its compiling is saved.
+        options: Those of `jax.jit`, without static arguments.
+    """
+
+    def __init__(self, function: Callable[..., Any], key: tuple[Any, ...], **options: Any) -> None:
+        self.jitted = jax.jit(function, **options)
+        self._function, self._key, self._options = function, key, options
+        self._jobs: dict[Hashable, Job] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        if _store() is None:
+            return self.jitted(*arguments)
+        return self.prepare(*arguments)()(*arguments)
+
+    def prepare(self, *arguments: Any) -> Job:
+        """A job that any thread may call for the program that takes arguments like these.
+
+        Tracing is done here, because JAX's context managers do not reach other threads.
+        """
+        leaves, structure = jax.tree.flatten(arguments)
+        signature = structure, tuple(map(_type, leaves)), _settings()
+        if signature not in self._jobs:
+            store = _store()
+            self._jobs[signature] = _once(
+                self._find(store, arguments, *signature)
+                if store
+                else self.jitted.lower(*arguments).compile
+            )
+        return self._jobs[signature]
+
+    def _find(self, store: Store, arguments: Any, structure: Any, *types: Any) -> Job:
+        common = _installation(), types, self._options
+        shortcut = _digest(common, store.source, self._key, structure)
+        if entry := store.read(shortcut):
+            name, *trees = pickle.loads(entry)
+            if code := store.read(name):
+                return functools.partial(_load, code, *trees)
+
+        # The traced text does not say which unused arguments were dropped, so none may be. The
+        # name keeps it apart from `jitted` in JAX's own cache.
+        def kept(*arguments: Any) -> Any:
+            return self._function(*arguments)
+
+        lowered = jax.jit(kept, keep_unused=True, **self._options).lower(*arguments)
+        name, trees = _digest(common, lowered.as_text()), [lowered.in_tree, lowered.out_tree]
+        if all(part is not None for part in self._key):
+            store.write(shortcut, pickle.dumps([name, *trees]))
+        if code := store.read(name):
+            return functools.partial(_load, code, *trees)
+        return functools.partial(_compile, lowered, store, name)
+
+
+def _store() -> Store | None:
+    """Hosts that train together compile together, and are left to JAX's own cache."""
+    return active_store() if jax.process_count() == 1 else None
+
+
+def _compile(lowered: Lowered, store: Store, name: str) -> Compiled:
+    # What JAX has read from its own cache loses its machine code when it is serialised again.
+    with store.bypassing_jax():
+        compiled = lowered.compile()
+    # A program that calls back into Python cannot be kept, and pickle's errors are many.
+    with contextlib.suppress(Exception):
+        executable: Any = compiled.runtime_executable()
+        ids = [device.id for device in executable.local_devices()]
+        store.write(name, pickle.dumps([serialize_executable.serialize(compiled)[0], ids]))
+    return compiled
+
+
+def _load(code: bytes, in_tree: Any, out_tree: Any) -> Compiled:
+    serialised, ids = pickle.loads(code)
+    devices = {device.id: device for device in jax.devices()}
+    return serialize_executable.deserialize_and_load(
+        serialised, in_tree, out_tree, execution_devices=[devices[each] for each in ids]
+    )
+
+
+def _once(job: Job) -> Job:
+    """A second thread waits for the first one's result."""
+    lock, remembered = threading.Lock(), functools.cache(job)
+
+    def run() -> Compiled:
+        with lock:
+            return remembered()
+
+    return run
+
+
+def _type(leaf: Any) -> Hashable:
+    found = jax.typeof(leaf)
+    return found.shape, found.dtype, found.weak_type, getattr(leaf, "sharding", None)
+
+
+def _settings() -> str:
+    """JAX's flags as this thread sees them, except those that say how to cache."""
+    return repr(sorted(item for item in jax.config.values.items() if "cache" not in item[0]))
+
+
+@functools.cache
+def _installation() -> tuple[Any, ...]:
+    """The libraries, the kernels and the hardware. It also registers the kernels with XLA."""
+    library, devices = kernels().library, jax.devices()
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+    return (
+        sys.version,
+        [metadata.version(name) for name in LIBRARIES],
+        library and hashlib.sha256(Path(library._name).read_bytes()).hexdigest(),
+        [os.environ.get(name) for name in ("XLA_FLAGS", "LIBTPU_INIT_ARGS")],
+        devices[0].client.platform_version,
+        [device.device_kind for device in devices],
+        _processor(),
+        len(cores),  # XLA divides its loops among them.
+    )
+
+
+def _processor() -> list[str]:
+    """Its model and instruction sets. A home folder may be shared by unlike machines."""
+    if not (listing := Path("/proc/cpuinfo")).exists():
+        return [platform.machine(), platform.processor()]
+    with listing.open(encoding="utf-8") as lines:
+        first = itertools.takewhile(str.strip, lines)
+        return [line for line in first if line.startswith(("model", "flags", "CPU", "Features"))]
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
