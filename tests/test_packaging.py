@@ -39,7 +39,7 @@ def imports(folder):
             {"_errors", "_recipes", "_transitions", "decoders", "evaluation", "features"}
             | {"losses", "nn", "treebank"},
         ),
-        ("_stages", {"_errors", "_heads", "_recipes", "features", "nn", "treebank"}),
+        ("_stages", {"_errors", "_heads", "_recipes", "_registry", "features", "nn", "treebank"}),
         ("_runtime", {"_errors", "_heads", "_programs", "_stages", "features", "treebank"}),
         (
             "_checkpoint",
