@@ -32,6 +32,7 @@ Input = Sentence | conllu.TokenList | Sequence[str]
 Stages = Sequence[tuple[Predictor, Any]]
 
 MOST_TREES = 100
+MOST_BATCH_TOKENS = 2**20
 
 
 class Parser:
@@ -41,14 +42,29 @@ class Parser:
         self._stages = _placed(_stages)
 
     @classmethod
-    def load(cls, directory: str | os.PathLike[str], *, settings: Settings = ()) -> Self:
+    def load(
+        cls,
+        directory: str | os.PathLike[str],
+        *,
+        settings: Settings = (),
+        batch_tokens: int | None = None,
+    ) -> Self:
         """Restore the parser that training or `save` left in `directory`.
 
         `settings`, given as to `Recipe.override`, may change what the weights do not depend on,
-        such as `decoder.beam` or `decoder.exact_up_to`.
+        such as `decoder.beam` or `decoder.exact_up_to`. `batch_tokens` is the size of each
+        device's batches, which otherwise follows from the device.
         """
+        is_count = isinstance(batch_tokens, int) and 1 <= batch_tokens <= MOST_BATCH_TOKENS
+        if not (batch_tokens is None or is_count):
+            raise JaxparseError(
+                f"a batch may have from 1 to {MOST_BATCH_TOKENS:,} tokens, not {batch_tokens!r}"
+            )
         settings = settings if isinstance(settings, str | Mapping) else list(settings)
-        return cls(_joined(load(Path(directory), settings)))
+        stages = _joined(load(Path(directory), settings))
+        for predictor, _ in stages:
+            predictor.batch_tokens = batch_tokens
+        return cls(stages)
 
     @classmethod
     def ensemble(cls, parsers: Iterable["Parser"]) -> Self:

@@ -40,7 +40,10 @@ def imports(folder):
             | {"losses", "nn", "treebank"},
         ),
         ("_stages", {"_errors", "_heads", "_recipes", "_registry", "features", "nn", "treebank"}),
-        ("_runtime", {"_errors", "_heads", "_programs", "_stages", "features", "treebank"}),
+        (
+            "_runtime",
+            {"_errors", "_hardware", "_heads", "_programs", "_stages", "features", "treebank"},
+        ),
         (
             "_checkpoint",
             {"_errors", "_recipes", "_runtime", "_stages", "_summary", "features", "nn"},

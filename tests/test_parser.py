@@ -34,8 +34,9 @@ def test_a_sentence_gets_the_same_tree_alone_and_beside_longer_ones(trained):
     ]
 
 
-def test_a_larger_bucket_gives_the_same_trees(trained, monkeypatch):
+def test_a_wide_row_for_each_sentence_gives_the_same_trees(trained, monkeypatch):
     expected = trees(trained.parser.parse(sample("test")))
+    monkeypatch.setattr("jaxparse.features._units.Units.packed_width", 0)
     monkeypatch.setattr("jaxparse.features._units.Units.widths", (32,))
     assert trees(trained.parser.parse(sample("test"))) == expected
 

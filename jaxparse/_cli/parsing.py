@@ -43,6 +43,10 @@ CHUNK_WITH_ENCODER = 40_000
 RunSettings = Annotated[
     Settings, tyro.conf.arg(help="Change the search, as in decoder.beam=1 or decoder.candidates=6.")
 ]
+BatchTokens = Annotated[
+    int | None,
+    tyro.conf.arg(metavar="N", help="The size of each device's batches, if not chosen for it."),
+]
 
 
 def parse(
@@ -60,6 +64,7 @@ def parse(
     clear: bool = False,
     skip_invalid: bool = False,
     set: RunSettings = [],  # noqa: B006
+    batch_tokens: BatchTokens = None,
     code: Code = None,
     encoding: Encoding = None,
 ) -> None:
@@ -91,7 +96,7 @@ def parse(
 
     def parsed() -> Iterator[Sentence | str]:
         """The model is loaded only once the output is open, so a wrong path costs no wait."""
-        parser = _load(model, set, code)
+        parser = _load(model, set, code, batch_tokens)
         from jaxparse._parser import split_text  # which imports JAX
 
         found, is_raw = sentences, format in RAW_FORMATS
@@ -119,6 +124,7 @@ def evaluate(
     punct_tags: PunctTags = (),
     confidence: bool = False,
     set: RunSettings = [],  # noqa: B006
+    batch_tokens: BatchTokens = None,
     code: Code = None,
     encoding: Encoding = None,
 ) -> None:
@@ -132,7 +138,7 @@ def evaluate(
     if punct and (no_punct or punct_tags):
         raise JaxparseError("--punct counts punctuation, and --no-punct and --punct-tags do not")
     expected = list(treebank.read(gold, encoding=encoding, trees="unlabelled"))
-    parser = _load(model, set, code)
+    parser = _load(model, set, code, batch_tokens)
     from jaxparse._parser import as_test_input, split_strings  # which imports JAX
 
     run = parser.recipe.training
@@ -156,13 +162,16 @@ def evaluate(
     )
 
 
-def _load(model: Path, settings: list[list[str]], code: Path | None) -> "jaxparse.Parser":
+def _load(
+    model: Path, settings: list[list[str]], code: Path | None, batch_tokens: int | None
+) -> "jaxparse.Parser":
     jaxparse.enable_compilation_cache()
     if code:
         from jaxparse.nn import import_code
 
         import_code(code)
-    return jaxparse.Parser.load(model, settings=itertools.chain.from_iterable(settings))
+    changes = itertools.chain.from_iterable(settings)
+    return jaxparse.Parser.load(model, settings=changes, batch_tokens=batch_tokens)
 
 
 def _chunk_size(parser: "jaxparse.Parser") -> int:

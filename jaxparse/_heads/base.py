@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxparse._recipes import Recipe
 from jaxparse.evaluation import AttachmentScores
+from jaxparse.features._packing import Packed
 from jaxparse.features._vocabulary import Vocabularies
 from jaxparse.nn._tokens import Lengths, Mask, States, Tokens
 from jaxparse.treebank import Sentence
@@ -121,6 +123,14 @@ class Head(abc.ABC):
     def given(self, texts: Sequence[Any], request: Request) -> Sequence[Any]:
         """The arrays that constrain each prediction. Refuses a request that is beyond it."""
         return [None] * len(texts)
+
+    def packs(self, request: Request) -> bool:
+        """Whether `predict_packed` can serve this request."""
+        return False
+
+    def predict_packed(self, scores: Any, given: Any, context: Context, packed: Packed) -> Any:
+        """As `predict`, from rows of several sentences. This will do if each token stands alone."""
+        return jax.tree.map(packed.split, self.predict(scores, given, context))
 
     def measure(
         self, gold: Sequence[Sentence], parsed: Sequence[Sentence], official: AttachmentScores

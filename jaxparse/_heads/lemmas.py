@@ -65,6 +65,9 @@ class LemmaHead(Head):
     ) -> Int[Array, "batch N k"]:
         return jax.lax.top_k(scores, min(CANDIDATES, len(self.classes)))[1]
 
+    def packs(self, request: Request) -> bool:
+        return True
+
     def write(self, text: Sentence, prediction: np.ndarray, request: Request) -> list[Sentence]:
         rules = prediction[1 : len(text) + 1].tolist()
         lemmas = list(map(self._lemma, text.forms, getattr(text, self._tags), rules))

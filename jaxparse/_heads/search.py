@@ -48,6 +48,12 @@ class Search:
     def tables(self) -> tuple[str, ...]:
         return ("arcs", *self.config.parts)
 
+    @property
+    def skips_padding(self) -> bool:
+        """The kernels follow each sentence's length, and the scans fill the whole chart."""
+        has_kernels = jax.default_backend() == "cpu" and "native" in decoders.available_backends()
+        return has_kernels and self.config.backend != "scan"
+
     def is_pruned(self, width: int) -> bool:
         return bool(self.config.parts) and width > self.config.exact_up_to
 

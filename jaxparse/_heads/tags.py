@@ -49,6 +49,9 @@ class TagHead(Head):
     def predict(self, scores: LabelScores, given: None, context: Context) -> Ids:
         return scores.argmax(axis=-1)
 
+    def packs(self, request: Request) -> bool:
+        return True
+
     def write(self, text: Sentence, prediction: np.ndarray, request: Request) -> list[Sentence]:
         tags = self.tags.decode(prediction[1 : len(text) + 1].tolist())
         if request.keep_annotated:

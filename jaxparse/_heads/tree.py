@@ -1,12 +1,12 @@
 """Graph-based parsing: a model scores parts, and a decoder finds the best tree."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Array, Float, Int
 
 from jaxparse._errors import JaxparseError
 from jaxparse._heads.base import Context, Encoded, Head, PerSentence, Request, Targets
@@ -14,12 +14,14 @@ from jaxparse._heads.labels import NOT_ROOT, Labels
 from jaxparse._heads.losses import LOSSES, Gold, class_loss
 from jaxparse._heads.search import AnyScores, Search
 from jaxparse._recipes import DecoderConfig, Recipe
+from jaxparse.decoders import Scores
 from jaxparse.features._characters import Text, spell
+from jaxparse.features._packing import Packed
 from jaxparse.features._vocabulary import ABSENT, Vocabularies, with_root
 from jaxparse.nn import BiaffineScorer, MLPScorer, SentenceDropout
 from jaxparse.nn._combined import WeightedSum
 from jaxparse.nn._lstm import DecoderLSTM, unroll
-from jaxparse.nn._parts import LabelScores, PartScorer
+from jaxparse.nn._parts import LabelScores, PartScorer, dense_table
 from jaxparse.nn._sparse import SparseModel
 from jaxparse.nn._tokens import RESERVED, SPARSE, AnyArray, Ids, Lengths, States, is_token
 from jaxparse.treebank import Sentence
@@ -137,24 +139,13 @@ class TreeHead(Head):
         ]
 
     def predict(self, scores: PartScorer, given: Ids | None, context: Context) -> Trees:
-        (lengths, states, request, _), search = context, self.search
+        lengths, states, request, _ = context
         batch, size = states.shape[:2]
-        costs = jnp.zeros((batch, size, size))
-        if given is not None:
-            head, known = jnp.arange(size)[None, :, None], given[:, None, :]
-            allowed = (head == known) | (known == ABSENT) | ((known == NOT_ROOT) & (head > 0))
-            costs = jnp.where(allowed, costs, -jnp.inf)
-        tables = search.scores(scores, lengths, costs)
-        heads, totals = search.ranked(tables, lengths, request.top_k)
-        # Tree by tree, since a hundred at once would take gigabytes.
-        labels = jax.lax.map(
-            lambda tree: self.labels.best(scores.label(tree), tree),
-            jnp.maximum(heads, 0).swapaxes(0, 1),
+        costs = jnp.zeros((batch, size, size)) if given is None else _arc_costs(given)
+        tables = self.search.scores(scores, lengths, costs)
+        trees = self._decode(
+            tables, lengths, request, lambda tree: self.labels.best(scores.label(tree), tree)
         )
-        trees = Trees(heads, labels.swapaxes(0, 1), totals)
-        if request.confidence:
-            marginals, arcs = search.arc_marginals(tables, lengths), jnp.maximum(heads, 0)
-            trees = trees._replace(confidences=jnp.take_along_axis(marginals, arcs, axis=1))
         if request.analysis:
             by_head = jax.lax.map(
                 lambda head: self._label_scores(scores, jnp.full((batch, size), head)),
@@ -164,6 +155,34 @@ class TreeHead(Head):
                 scores=tables, label_scores=by_head.swapaxes(0, 1), states=states
             )
         return trees
+
+    def packs(self, request: Request) -> bool:
+        """Every arc of a row is scored, which pays only for a neural first-order model."""
+        is_cheap = not (self._recipe.decoder.parts or self._recipe.sparse.hash_bits)
+        return is_cheap and self.search.skips_padding and not (request.top_k or request.analysis)
+
+    def predict_packed(
+        self, scores: PartScorer, given: Ids | None, context: Context, packed: Packed
+    ) -> Trees:
+        def label(tree: Ids) -> Ids:
+            heads, starts = packed.join(tree)
+            return packed.split(self.labels.best(scores.label(starts + heads), heads))
+
+        arcs = packed.split_arcs(dense_table(scores, "arcs", *context.states.shape[:2]))
+        arcs = arcs if given is None else arcs + _arc_costs(packed.split(given))
+        return self._decode(Scores(arcs), packed.lengths.ravel(), context.request, label)
+
+    def _decode(
+        self, tables: AnyScores, lengths: Lengths, request: Request, label: Callable[[Ids], Ids]
+    ) -> Trees:
+        heads, totals = self.search.ranked(tables, lengths, request.top_k)
+        arcs = jnp.maximum(heads, 0)
+        # Tree by tree, since a hundred at once would take gigabytes.
+        trees = Trees(heads, jax.lax.map(label, arcs.swapaxes(0, 1)).swapaxes(0, 1), totals)
+        if not request.confidence:
+            return trees
+        marginals = self.search.arc_marginals(tables, lengths)
+        return trees._replace(confidences=jnp.take_along_axis(marginals, arcs, axis=1))
 
     def write(self, text: Sentence, prediction: Trees, request: Request) -> list[Sentence]:
         sentence, words, parses = text.without_ratings(), slice(1, len(text) + 1), []
@@ -192,3 +211,10 @@ class TreeHead(Head):
         names = self.labels.classes.names
         ids = tuple(tuple(head.labels.classes.encode(names)[1:].tolist()) for head, _ in members)
         return WeightedSum(tuple(s for _, s in members), (1 / len(members),) * len(members), ids)
+
+
+def _arc_costs(given: Ids) -> Float[Array, "batch N N"]:
+    """-inf on each arc that the annotation rules out, and otherwise 0."""
+    head, known = jnp.arange(given.shape[1])[None, :, None], given[:, None, :]
+    allowed = (head == known) | (known == ABSENT) | ((known == NOT_ROOT) & (head > 0))
+    return jnp.where(allowed, 0.0, -jnp.inf)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import pydantic
 
@@ -12,6 +12,8 @@ from jaxparse._registry import find_encoder
 
 
 class EncoderConfig(Section):
+    # Whether nothing crosses a position of padding, so that sentences may share a row.
+    packs: ClassVar[bool] = False
     kind: str
     # The values of the `encoder.*` keys that now belong to other components. See `old_keys`.
     _moved: dict[str, Any] = pydantic.PrivateAttr(default_factory=dict)
@@ -31,6 +33,7 @@ class EncoderConfig(Section):
 
 
 class LstmConfig(EncoderConfig):
+    packs: ClassVar[bool] = True
     kind: Literal["lstm"] = "lstm"
     layers: Annotated[Size, pydantic.Field(le=100)] = 2
     lstm_size: Size = 200

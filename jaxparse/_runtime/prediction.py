@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import functools
-import os
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -11,39 +10,47 @@ from typing import Any
 import jax
 
 from jaxparse._errors import JaxparseError
+from jaxparse._hardware import batch_tokens, batches_of, cores
 from jaxparse._heads import Context, Request
 from jaxparse._programs import Program
 from jaxparse._runtime.devices import Devices, refuse_fork
-from jaxparse._runtime.memory import explaining_memory
+from jaxparse._runtime.memory import OutOfMemoryError, explaining_memory
+from jaxparse._runtime.shapes import shapes
 from jaxparse._stages import Ensemble, Stage
-from jaxparse.features._batches import Axis, Batch, Bucket, Example, axis_lengths, fill_buckets
+from jaxparse.features._batches import Batch, Example
 from jaxparse.features._characters import Text
+from jaxparse.features._packing import Packed
 from jaxparse.features._units import UNITS
 from jaxparse.features._windows import Window
 from jaxparse.treebank import RawText
 
-# A device's share of a batch has a shape that follows from a sentence's own length, so neither
-# its neighbours nor the number of devices can change its tree, not even by rounding.
-# `Units` has the widths and the budget of tokens for that share, and this is its other budget.
-CELLS = 2**20
 # A batch's operations are too small to keep several cores busy, so batches share them instead.
 MOST_THREADS = 4
 # So many batches are queued while the host writes out an earlier one.
 IN_FLIGHT = 16
+# When memory runs out, batches are halved down to this size.
+FEWEST_TOKENS = 16
 
 BEST_TREE = Request()
 
 # Each head's result by its name, for one sentence or for a batch.
 Prediction = dict[str, Any]
+# A batch's members, as in `Share`, and its result.
+Running = tuple[dict[int, int], Future[Prediction]]
 
 
-def predict(stage: Stage | Ensemble, request: Request, params: Any, batch: Batch) -> Prediction:
-    lengths, (tokens, given), mask = batch
+def predict(
+    stage: Stage | Ensemble, request: Request, params: Any, batch: Batch | Packed
+) -> Prediction:
+    lengths, (tokens, given), mask = batch.rows if isinstance(batch, Packed) else batch
     states, scores = stage.scores(params, tokens, lengths, mask)
     found: Prediction = {}
     for head in stage.outputs:
-        context = Context(lengths, states, request, found)
-        found[head.name] = head.predict(scores[head.name], given[head.name], context)
+        inputs = scores[head.name], given[head.name], Context(lengths, states, request, found)
+        if isinstance(batch, Packed):
+            found[head.name] = head.predict_packed(*inputs, batch)
+        else:
+            found[head.name] = head.predict(*inputs)
     return found
 
 
@@ -55,6 +62,8 @@ class Predictor:
         self.stage = stage
         self.devices = Devices(jax.local_devices())
         self.step = functools.cache(self._jit)
+        # In each device's batch. None leaves it to the device.
+        self.batch_tokens: int | None = None
 
     def queries(self, texts: Sequence[Text | Window], request: Request) -> list[Example]:
         """Unless asked to, they hold nothing of what is to be predicted."""
@@ -73,19 +82,40 @@ class Predictor:
         request: Request = BEST_TREE,
         queries: Sequence[Example] | None = None,
     ) -> list[tuple[list[Any], Prediction]]:
-        """Each sentence's parses, best first, and for an analysis the arrays behind them."""
+        """Each sentence's parses, best first, and with an analysis or confidences their arrays."""
         refuse_fork()
+        tokens = self.batch_tokens
+        while True:
+            with batches_of(tokens):
+                try:
+                    results = self._predict(params, texts, request, queries)
+                except OutOfMemoryError:
+                    tokens = batch_tokens(UNITS[self.stage.recipe.units].batch_tokens) // 2
+                    if tokens < FEWEST_TOKENS:
+                        raise
+                else:
+                    self.batch_tokens = tokens
+                    return results
+
+    def _predict(
+        self,
+        params: Any,
+        texts: Sequence[Text | Window],
+        request: Request,
+        queries: Sequence[Example] | None,
+    ) -> list[tuple[list[Any], Prediction]]:
         results: list[Any] = [None] * len(texts)
+        keeps_arrays = request.analysis or request.confidence
         with explaining_memory("lower decoder.exact_up_to, decoder.candidates or decoder.beam"):
             queries = self.queries(texts, request) if queries is None else queries
             batches = self._run(self.devices.replicate(params), queries, request)
             with contextlib.closing(batches):
                 for members, predictions in batches:
                     arrays, structure = jax.tree.flatten(predictions.result())
-                    for row, index in enumerate(members):
-                        found = jax.tree.unflatten(structure, [array[row] for array in arrays])
+                    for index, row in members.items():
+                        found = structure.unflatten([array[row] for array in arrays])
                         parses = self._write(texts[index], found, request)
-                        results[index] = parses, found if request.analysis else {}
+                        results[index] = parses, found if keeps_arrays else {}
         return results
 
     def _write(self, text: Text | Window, found: Prediction, request: Request) -> list[Any]:
@@ -94,27 +124,6 @@ class Predictor:
             parses = [new for old in parses for new in head.write(old, found[head.name], request)]
         return parses
 
-    def buckets(self, queries: Sequence[Example], request: Request) -> list[Bucket]:
-        units = UNITS[self.stage.recipe.units]
-        widths = [*units.widths, *(limit for head in self.stage.outputs for limit in head.breaks)]
-        shapes: dict[tuple[int, tuple[tuple[Axis, int], ...]], list[int]] = {}
-        for width, members in fill_buckets((query.length for query in queries), widths).items():
-            for index in members:
-                lengths = axis_lengths([queries[index]]).items()
-                axes = tuple((axis, _padded(axis, length, width)) for axis, length in lengths)
-                shapes.setdefault((width, axes), []).append(index)
-        buckets = []
-        for (width, axes), members in shapes.items():
-            tokens = max([width, *(size // axis.per_token - 1 for axis, size in axes)])
-            most = min(units.batch_tokens // tokens, CELLS // self._cost(width, request))
-            affordable = max(1, most)
-            rows = 1 << (affordable.bit_length() - 1)  # A power of two suits vector units.
-            buckets.append(Bucket(members, rows * self.devices.count, width, dict(axes)))
-        return buckets
-
-    def _cost(self, width: int, request: Request) -> int:
-        return max(head.cost(width) for head in self.stage.outputs) * (request.top_k or 1)
-
     def _jit(self, request: Request) -> Program:
         step = self.devices.over_rows(functools.partial(predict, self.stage, request))
         shardings = self.devices.everywhere, self.devices.by_row
@@ -122,28 +131,22 @@ class Predictor:
 
     def _run(
         self, params: Any, queries: Sequence[Example], request: Request
-    ) -> Generator[tuple[list[int], Future[Prediction]], None, None]:
-        """Each batch's members and predictions. Threads compile and run several side by side."""
+    ) -> Generator[Running, None, None]:
+        """Threads compile and run several batches side by side."""
 
-        def run(program: Future[jax.stages.Compiled], batch: Batch) -> Prediction:
+        def run(program: Future[jax.stages.Compiled], batch: Batch | Packed) -> Prediction:
             return jax.device_get(program.result()(params, batch))
 
-        buckets, step = self.buckets(queries, request), self.step(request)
-        pending: collections.deque[tuple[list[int], Future[Prediction]]] = collections.deque()
-        threads = ThreadPoolExecutor(min(_cores(), MOST_THREADS))
+        plan = list(shapes(self.stage, queries, request, self.devices.count))
+        pending: collections.deque[Running] = collections.deque()
+        step, threads = self.step(request), ThreadPoolExecutor(min(cores(), MOST_THREADS))
         try:
-            # Traced in this thread, because JAX's context managers do not reach the others.
-            traced = (step.prepare(params, b.batch(queries, b.members[:1])) for b in buckets)
-            programs = [threads.submit(job) for job in traced]
-            for bucket, program in zip(buckets, programs, strict=True):
-                # Where one sentence alone is over the budget, no other batch may run beside it.
-                in_flight = 0 if self._cost(bucket.width, request) > CELLS else IN_FLIGHT
-                for start in range(0, len(bucket.members), bucket.rows):
-                    while len(pending) > in_flight:
+            programs = [threads.submit(step.prepare(params, s.shares[0].batch())) for s in plan]
+            for (shares, is_large), program in zip(plan, programs, strict=True):
+                for members, batch in shares:
+                    while len(pending) > (0 if is_large else IN_FLIGHT):
                         yield pending.popleft()
-                    members = bucket.members[start : start + bucket.rows]
-                    batch = bucket.batch(queries, members)
-                    pending.append((members, threads.submit(run, program, batch)))
+                    pending.append((members, threads.submit(run, program, batch())))
             yield from pending
         finally:
             # Ctrl-C must not have to wait for a long batch.
@@ -155,14 +158,3 @@ def reads_words(recipe: str) -> JaxparseError:
         f"the recipe {recipe} reads words, not raw text. Train the recipe pipeline, which finds "
         "sentences and words in any language, or tokenise the text and give it as tokens"
     )
-
-
-def _padded(axis: Axis, length: int, width: int) -> int:
-    """The usual length for this width, doubled as often as it takes."""
-    usual = axis.per_token * (width + 1)
-    return usual << ((length - 1) // usual).bit_length()
-
-
-def _cores() -> int:
-    usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
-    return len(usable) or os.cpu_count() or 1

@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from jaxparse._errors import JaxparseError
-from jaxparse._heads import HEADS, Head
+from jaxparse._heads import HEADS, Head, Request
 from jaxparse._stages.stage import Params, Stage
 from jaxparse.features._batches import Example
 from jaxparse.features._vocabulary import extend
@@ -46,6 +46,9 @@ class Ensemble:
 
     def members(self, params: Sequence[Params]) -> list[tuple[Stage, Params]]:
         return list(zip(self._stages, params, strict=True))
+
+    def packs(self, request: Request) -> bool:
+        return all(each.packs(request) for each in (*self._stages, *self.outputs))
 
     def read(self, texts: Sequence[Any]) -> list[Example]:
         by_sentence = zip(*(stage.read(texts) for stage in self._stages), strict=True)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from jaxparse._errors import JaxparseError
-from jaxparse._heads import HEADS
+from jaxparse._heads import HEADS, Request
 from jaxparse._heads.base import PerSentence
 from jaxparse._recipes import Recipe
 from jaxparse._registry import OURS
@@ -57,6 +57,11 @@ class Stage:
 
     def members(self, params: Params) -> list[tuple["Stage", Params]]:
         return [(self, params)]
+
+    def packs(self, request: Request) -> bool:
+        """Whether it can predict several sentences in one row of a batch."""
+        stay_apart = self.recipe.encoder.packs and not self.recipe.pretrained.finetune
+        return stay_apart and all(head.packs(request) for head in self.outputs)
 
     def read(self, texts: Sequence[Any], *, training: bool = False) -> list[Example]:
         encoded = self.inputs.encode(texts, training=training)

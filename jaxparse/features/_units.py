@@ -23,8 +23,10 @@ class Units(abc.ABC):
     # A transformer's pieces, when it is fine-tuned.
     pieces: Axis
     normalise: Callable[[str], str]
-    # In prediction: the padded lengths, and the most tokens in a device's share of a batch.
+    # In prediction: the padded lengths, the longest that is packed with others in one row, and the
+    # most tokens in a batch on a CPU.
     widths: tuple[int, ...] = (8, 16, 24, 32, 48, 64, 128, 256, 512, MAX_WORDS)
+    packed_width = 127
     batch_tokens = 512
 
     @abc.abstractmethod

@@ -1,15 +1,23 @@
 import itertools
+import os
 import threading
 import time
 from types import SimpleNamespace
 
 import jax
+import numpy as np
 import pytest
 
 import jaxparse
+from jaxparse._hardware import batch_tokens
+from jaxparse._heads import Request
 from jaxparse._runtime.prediction import BEST_TREE, MOST_THREADS, Predictor
+from jaxparse._runtime.shapes import shapes
 from jaxparse._stages import new_stage
-from tests.support import params_of, predictor_of, sample, tagged, tiny
+from jaxparse.decoders import available_backends
+from jaxparse.features._batches import Example
+from jaxparse.features._packing import SLOTS, Packed, fill_rows, pack
+from tests.support import params_of, predictor_of, sample, tagged, tiny, untrained
 
 
 def trees(sentences):
@@ -20,11 +28,11 @@ def test_pruning_follows_a_sentences_own_length():
     stage, _ = new_stage(tiny("sparse-so", "decoder.exact_up_to=10"), sample("train"))
     sentences = sample("train")
     predictor = Predictor(stage)
-    buckets = predictor.buckets(predictor.queries(sentences, BEST_TREE), BEST_TREE)
     pruned = {
-        len(sentences[index]): stage.heads[0].search.is_pruned(bucket.width)
-        for bucket in buckets
-        for index in bucket.members
+        len(sentences[index]): stage.heads[0].search.is_pruned(batch().mask.shape[1] - 1)
+        for shape in shapes(stage, predictor.queries(sentences, BEST_TREE), BEST_TREE, devices=1)
+        for members, batch in shape.shares
+        for index in members
     }
     assert pruned == {len(s): len(s) > 10 for s in sentences}
 
@@ -42,22 +50,22 @@ def test_many_batches_come_back_in_order_and_compile_nothing_more(trained, caplo
 def watched(parser, run):
     """The parser, with `run` in place of its compiled programs."""
     predictor = Predictor(predictor_of(parser).stage)
-    lowered = SimpleNamespace(compile=lambda: run)
-    predictor.step = lambda request: SimpleNamespace(lower=lambda *_: lowered)
+    predictor.step = lambda request: SimpleNamespace(prepare=lambda *_: lambda: run)
     return jaxparse.Parser([(predictor, params_of(parser))])
 
 
-def test_an_error_neither_waits_for_a_running_batch_nor_starts_the_rest(trained):
+def test_an_error_neither_waits_for_a_running_batch_nor_starts_the_rest(trained, monkeypatch):
     release, calls, finished = threading.Event(), itertools.count(), []
 
     def run(params, batch):
-        if 1 in batch.lengths:
-            raise MemoryError
+        if 127 in batch.lengths:
+            raise ZeroDivisionError
         next(calls)
         finished.append(release.wait(timeout=20))
 
-    sentences = [tagged(["a"]), *[tagged(["a", "b"])] * 2000]
-    with pytest.raises(jaxparse.JaxparseError, match="out of memory; lower decoder"):
+    monkeypatch.setattr("jaxparse.features._units.Units.widths", (127,))
+    sentences = [tagged(["a"] * 127), *[tagged(["a", "b"])] * 2000]
+    with pytest.raises(ZeroDivisionError):
         watched(trained.parser, run).parse(sentences)
     assert not finished
     release.set()
@@ -65,8 +73,9 @@ def test_an_error_neither_waits_for_a_running_batch_nor_starts_the_rest(trained)
 
 
 def test_batches_over_the_budget_run_one_at_a_time(trained, monkeypatch):
-    monkeypatch.setattr("jaxparse._runtime.prediction.CELLS", 1)
-    monkeypatch.setattr("jaxparse._runtime.prediction._cores", lambda: 4)
+    monkeypatch.setattr("jaxparse.features._units.Units.packed_width", 0)
+    monkeypatch.setattr("jaxparse._runtime.shapes.CELLS_A_TOKEN", 0)
+    monkeypatch.setattr("jaxparse._runtime.prediction.cores", lambda: 4)
     monkeypatch.setattr(Predictor, "_write", lambda _, s, *__: [s])
     running, were_alone = threading.Lock(), []
 
@@ -78,3 +87,96 @@ def test_batches_over_the_budget_run_one_at_a_time(trained, monkeypatch):
 
     watched(trained.parser, run).parse(sample("test")[:6])
     assert were_alone == [True] * 6
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_packed_rows_hold_each_sentence_once_and_give_it_back(seed):
+    rng = np.random.default_rng(seed)
+    lengths = dict(enumerate(rng.choice([1, 1, 2, 5, 20, 62, 63], 40).tolist()))
+    rows = fill_rows(lengths, 63)
+    assert sorted(itertools.chain(*rows)) == list(lengths)
+    examples = {i: Example(n, rng.integers(1, 99, n + 1, np.int32)) for i, n in lengths.items()}
+    packed = pack([[examples[i] for i in row] for row in rows], 40, 63)
+    values, arcs = packed.rows.arrays, rng.random((40, 64, 64), np.float32)
+    split, blocks = np.asarray(packed.split(values)), np.asarray(packed.split_arcs(arcs))
+    for at, row in enumerate(rows):
+        for slot, index in enumerate(row):
+            start, size = packed.starts[at, slot], lengths[index] + 1
+            own, block = slice(start, start + size), blocks[at * SLOTS + slot, :size, :size]
+            assert start == 0 or not packed.rows.mask[at, start - 1]
+            np.testing.assert_equal(split[at * SLOTS + slot, :size], examples[index].arrays)
+            np.testing.assert_equal(block, arcs[at, own, own])
+    joined, _ = packed.join(packed.split(values))
+    np.testing.assert_equal(np.where(packed.rows.mask, joined, 0), values)
+
+
+@pytest.mark.skipif("native" not in available_backends(), reason="only the kernels pack")
+def test_packing_changes_no_column_and_neighbours_change_no_bit(monkeypatch):
+    recipe = tiny("default", "tagger.columns=xpos,feats,lemmas")
+    predictor, params = untrained(recipe, sample("train"))._stages[0]
+    request = Request(confidence=True, keep_annotated=True)
+    texts = [
+        tagged(s.forms, ["_"] * len(s), [s.heads[0], *"_" * (len(s) - 1)])
+        for s in sample("test", longest=24)
+    ]
+    [shape] = shapes(predictor.stage, predictor.queries(texts, request), request, devices=1)
+    assert isinstance(shape.shares[0].batch(), Packed)
+
+    def parse(texts):
+        """Without the confidences as text, and with them as they were computed."""
+        results = predictor(params, texts, request)
+        exact = [jax.tree.leaves(found["tree"])[3][0, 1 : len(s) + 1] for [s], found in results]
+        return [s.without_ratings() for [s], _ in results], np.concatenate(exact)
+
+    parsed, confidences = parse(texts)
+    np.testing.assert_equal(np.concatenate([parse([text])[1] for text in texts]), confidences)
+    monkeypatch.setattr("jaxparse.features._units.Units.packed_width", 0)
+    monkeypatch.setattr("jaxparse.features._units.Units.widths", (24,))
+    padded, padded_confidences = parse(texts)
+    assert padded == parsed
+    np.testing.assert_allclose(padded_confidences, confidences, atol=1e-3, rtol=1e-3)
+
+
+def failing_above(tokens, parser, sizes):
+    """The parser on a device with room for batches of so many tokens."""
+    step = predictor_of(parser).step(BEST_TREE)
+
+    def run(params, batch):
+        sizes.append(getattr(batch, "rows", batch).mask.size // jax.local_device_count())
+        if sizes[-1] > tokens:
+            raise RuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate")
+        return step(params, batch)
+
+    return watched(parser, run)
+
+
+def test_batches_are_halved_until_they_fit_and_then_stay_so(trained):
+    sentences, sizes = sample("test", longest=8), []
+    parser = failing_above(600, trained.parser, sizes)
+    predictor_of(parser).batch_tokens = 4096
+    assert trees(parser.parse(sentences)) == trees(trained.parser.parse(sentences))
+    assert (sizes[0] >= 4096, predictor_of(parser).batch_tokens) == (True, 512)
+
+
+def test_a_sentence_that_never_fits_is_an_error_and_slows_no_later_call(trained):
+    parser = failing_above(0, trained.parser, [])
+    with pytest.raises(jaxparse.JaxparseError, match="out of memory; lower decoder"):
+        parser.parse(sample("test")[:1])
+    assert predictor_of(parser).batch_tokens is None
+
+
+@pytest.mark.parametrize(("gigabytes", "tokens"), [(None, 300), (6, 4096), (80, 16384)])
+def test_an_accelerators_memory_sizes_its_batches(monkeypatch, gigabytes, tokens):
+    device = SimpleNamespace(memory_stats=lambda: gigabytes and {"bytes_limit": gigabytes * 10**9})
+    monkeypatch.setattr(jax, "local_devices", lambda: [device])
+    assert batch_tokens(on_cpu=300) == tokens
+
+
+def test_the_flag_sets_the_size_of_batches(trained, run, monkeypatch):
+    sizes = []
+    monkeypatch.setattr(
+        "jaxparse._runtime.prediction.shapes", lambda *_: sizes.append(batch_tokens(1)) or ()
+    )
+    assert run("parse", trained.folder, os.devnull, "--batch-tokens 2048").status == 0
+    assert set(sizes) == {2048}
+    assert "from 1 to" in run("parse", trained.folder, os.devnull, "--batch-tokens 0").err
