@@ -1,10 +1,12 @@
 import contextlib
+import gc
 import io
 from types import SimpleNamespace
 
 import jax
 import jaxtyping
 import pytest
+from jax.experimental.compilation_cache import compilation_cache
 
 # Every call in these checks its annotations, with the arrays' shapes. The rest of the package is
 # left out, because it has its own messages for wrong arguments, which the tests expect.
@@ -13,31 +15,49 @@ jaxtyping.install_import_hook([f"jaxparse.{name}" for name in CHECKED], "beartyp
 
 import jaxparse  # noqa: E402
 from jaxparse import _cli  # noqa: E402
+from tests.compiling import hastily, setting  # noqa: E402
 from tests.support import sample, tiny  # noqa: E402
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
-# The tolerances assume float32 products, which accelerators do not default to.
-jax.config.update("jax_default_matmul_precision", "highest")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_setup(item):
-    """Tiny models run for much less time than it takes to optimise their machine code."""
-    is_heavy = "decoders" in item.path.parts or "longest" in item.name or "real" in item.name
-    jax.config.update("jax_disable_most_optimizations", not is_heavy)
+def pytest_configure(config):
+    config.addinivalue_line("markers", "as_users: default precision, and XLA's optimisations on")
 
 
-@pytest.fixture(autouse=True)
-def _private_cache(monkeypatch, tmp_path_factory):
-    """Keep tests away from the user's downloads and compiled programs."""
-    monkeypatch.setenv("JAXPARSE_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+def pytest_collection_finish():
+    """Tracing makes many objects, and the collector need not go over every import for them."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """This is no fixture, so that it also covers the wider fixtures that a test is first to use."""
+    if item.get_closest_marker("as_users"):
+        return (yield)
+    # The tolerances assume float32 products, which accelerators do not default to.
+    with hastily(), setting("jax_default_matmul_precision", "highest"):
+        return (yield)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _private_cache(tmp_path_factory):
+    """Keep tests away from the user's downloads and programs, and compile no program twice."""
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        setting("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled"))),
+        setting("jax_persistent_cache_min_compile_time_secs", 0.05),
+    ):
+        patch.setenv("JAXPARSE_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+        compilation_cache.reset_cache()
+        yield
 
 
 @pytest.fixture
 def run(capsys, monkeypatch, tmp_path):
     """The command line, in an empty folder. Strings are split at spaces, and paths are not."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(jaxparse, "enable_compilation_cache", lambda: None)
 
     def run(*arguments):
         words = [w for a in arguments for w in (a.split() if isinstance(a, str) else [str(a)])]

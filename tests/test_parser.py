@@ -91,6 +91,7 @@ def test_no_sentences_give_none(trained):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["lstm1-fo", "sparse-so", "default"])
+@pytest.mark.as_users
 def test_the_longest_sentence_is_parsed_among_short_ones(name):
     parser = untrained(tiny(name), sample("train"))
     sentences = [sample("dev")[0], long_sentence(MAX_WORDS), sample("dev")[1]]

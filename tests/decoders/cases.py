@@ -3,7 +3,6 @@
 Compiling takes far longer than running, so every batch of one `Setting` has the same shape.
 """
 
-import contextlib
 import copy
 import dataclasses
 import functools
@@ -25,22 +24,6 @@ needs_kernels = pytest.mark.skipif(
     bool(kernels().missing), reason=f"there are no kernels, because {kernels().missing}"
 )
 BACKENDS = [pytest.param("native", marks=needs_kernels), "scan"]
-
-
-@functools.cache
-def _hasty_options():
-    """Those of XLA's switches for a fast compilation that this version knows."""
-    known = {}
-    for option in [{"xla_backend_optimization_level": 0}, {"xla_cpu_use_fusion_emitters": False}]:
-        with contextlib.suppress(jax.errors.JaxRuntimeError):
-            jax.jit(lambda: 0, compiler_options=option)()
-            known |= option
-    return known
-
-
-def hasty_jit(function):
-    """`jax.jit` that spends less time on machine code, which tiny inputs would never repay."""
-    return jax.jit(function, compiler_options=_hasty_options())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,11 +77,8 @@ def _program(setting, name):
         return _program(setting.on("scan"), name)
     function = setting.function(name)
     if name == "sample":
-        return hasty_jit(jax.vmap(function, (0, None, None), 1))
-    # The commonest settings are called as users call them, with the compiler's defaults.
-    return (
-        function if setting in FIRST_ORDER or setting.backend == "native" else hasty_jit(function)
-    )
+        return jax.jit(jax.vmap(function, (0, None, None), 1))
+    return function
 
 
 def all_settings():

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxparse.decoders import available_backends, eisner, mst, prune, reference
 from tests.decoders import oracle
-from tests.decoders.cases import BACKENDS, hasty_jit, needs_kernels
+from tests.decoders.cases import BACKENDS, needs_kernels
 
 ARCS = np.random.default_rng(0).normal(size=(2, 3, 5, 5)).astype(np.float32)
 LENGTHS = np.array([4, 2, 3])
@@ -47,7 +47,7 @@ def test_an_export_for_cpu_needs_no_kernel(decoder):
     expected = heads(ARCS)  # First, so that a lowering with the kernels is in JAX's caches.
     exported = jax.export.export(heads)(ARCS)
     assert "custom_call" not in exported.mlir_module()
-    assert_array_equal(hasty_jit(exported.call)(ARCS), expected)
+    assert_array_equal(jax.jit(exported.call)(ARCS), expected)
 
 
 @needs_kernels
@@ -111,7 +111,7 @@ def test_forward_mode_and_disabled_jit(decoder):
 @needs_kernels
 def test_the_hessian_of_the_log_partition_is_a_covariance():
     arcs = ARCS[0, 0, :3, :3]
-    hessian = hasty_jit(jax.hessian(functools.partial(mst.log_partition, backend="native")))(arcs)
+    hessian = jax.jit(jax.hessian(functools.partial(mst.log_partition, backend="native")))(arcs)
     trees = oracle.Enumeration({"arcs": arcs}, 2, projective=False, single_root=True)
     assert_allclose(hessian[0, 1], trees.covariances(lambda h: h[1] == 0)["arcs"], atol=1e-5)
 
@@ -127,7 +127,7 @@ def test_shard_map_with_its_type_checks(decoder, backend):
         total = decoder.log_partition(arcs, backend=backend)
         return total - decoder.decode(arcs, backend=backend).score
 
-    found = hasty_jit(jax.grad(lambda arcs: sharded(loss)(arcs).sum()))(ARCS)
+    found = jax.jit(jax.grad(lambda arcs: sharded(loss)(arcs).sum()))(ARCS)
     best = jax.nn.one_hot(decoder.decode(ARCS).heads, 5).mT
     assert_allclose(found, decoder.marginals(ARCS) - best, atol=1e-5)
 

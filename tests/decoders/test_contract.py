@@ -23,7 +23,6 @@ from tests.decoders.cases import (
     Batch,
     K,
     Setting,
-    hasty_jit,
     needs_kernels,
 )
 from tests.decoders.checks import (
@@ -67,10 +66,12 @@ def each_instruction_set(setting):
         kernels().use(kernels().default)
 
 
-def over(name, values, quick=None):
+def over(name, values, quick=None, as_users=()):
     """Parametrise `name`. Values outside `quick` go to the slow tier."""
 
     def marks(value):
+        if value in as_users:
+            yield pytest.mark.as_users
         if quick and value not in quick:
             yield pytest.mark.slow
         if getattr(value, "backend", None) == "native":
@@ -108,7 +109,9 @@ def with_plain_arguments(setting, name):
     ("check", "kind"),
     [*itertools.product(CHECKS, ACCURATE_KINDS), *itertools.product(HUGE_CHECKS, HUGE_KINDS)],
 )
-@over("setting", both(cases.all_settings()), quick=native(QUICK) + FIRST_ORDER)
+@over(
+    "setting", both(cases.all_settings()), native(QUICK) + FIRST_ORDER, as_users=both(FIRST_ORDER)
+)
 def test_agrees_with_enumeration(setting, check, kind):
     for _ in each_instruction_set(setting):
         check(batch_of(setting, kind))
@@ -172,7 +175,7 @@ def gradient_program(setting, name):
             return sum((getattr(result, table) * weights[table]).sum() for table in weights)
         return (result.score if name == "decode" else result).sum()
 
-    return hasty_jit(jax.grad(objective, allow_int=True))
+    return jax.jit(jax.grad(objective, allow_int=True))
 
 
 def gradient(batch, name, weights=None):
@@ -234,7 +237,7 @@ def assert_same_results(actual, expected):
 def test_jit_and_vmap_over_single_sentences_change_nothing(setting, name):
     batch = batch_of(setting, cases.some_forbidden)
     function = with_plain_arguments(setting, name)
-    mapped = hasty_jit(jax.vmap(function))(batch.scores, batch.lengths)
+    mapped = jax.jit(jax.vmap(function))(batch.scores, batch.lengths)
     assert_same_results(mapped, function(batch.scores, batch.lengths))
 
 
@@ -243,7 +246,7 @@ def test_jit_and_vmap_over_single_sentences_change_nothing(setting, name):
 def test_bare_arcs_with_two_batch_axes_and_no_lengths(setting, name):
     batch = batch_of(setting, cases.normal)
     function = with_plain_arguments(setting, name)
-    actual = hasty_jit(function)(batch.scores.arcs[-4:].reshape(2, 2, setting.n + 1, setting.n + 1))
+    actual = jax.jit(function)(batch.scores.arcs[-4:].reshape(2, 2, setting.n + 1, setting.n + 1))
     padded = function(batch.scores, batch.lengths)
     expected = padded.arcs if name == "marginals" else padded
     assert_same_results(
@@ -255,7 +258,7 @@ def test_bare_arcs_with_two_batch_axes_and_no_lengths(setting, name):
 @over("setting", both(FIRST_ORDER), quick=native(FIRST_ORDER))
 def test_arrays_with_room_for_no_word_or_one(setting, n):
     arcs = np.full((n + 1, n + 1), 2, np.float32)
-    results = {name: hasty_jit(with_plain_arguments(setting, name))(arcs) for name in FUNCTIONS}
+    results = {name: jax.jit(with_plain_arguments(setting, name))(arcs) for name in FUNCTIONS}
     tree = [-1, 0][: n + 1]
     assert results["decode"].heads.tolist() == results["sample"].tolist() == tree
     assert results["decode"].score == results["log_partition"] == 2 * n
@@ -275,7 +278,7 @@ def test_scores_are_summed_in_float32_or_wider(setting, dtype):
     with jax.enable_x64(dtype == "float64"):
         arcs = batch.scores.arcs.astype(jnp.dtype(dtype))
         total = np.asarray(
-            hasty_jit(setting.on("auto").function("log_partition"))(arcs, batch.lengths)
+            jax.jit(setting.on("auto").function("log_partition"))(arcs, batch.lengths)
         )
     wide, atol = (np.float64, 1e-10) if dtype == "float64" else (np.float32, 1e-4)
     assert total.dtype == wide

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxparse.decoders import PrunedScores, Scores, eisner, mst, tree_score
 from tests.decoders import cases, oracle
-from tests.decoders.cases import Batch, Setting, hasty_jit
+from tests.decoders.cases import Batch, Setting
 from tests.decoders.test_eisner import EVERY_TABLE, in_slots, random_tables
 
 SIBLINGS, GRANDPARENTS = ("siblings",), ("grandparents",)
@@ -69,7 +69,7 @@ def test_gradients_of_the_divergence_under_forbidden_arcs():
     setting = Setting("mst", backend="auto")
     p, q = Batch(setting, [cases.some_forbidden]), Batch(setting, [cases.junk_where_unused], seed=1)
     gradient = jax.grad(lambda *both: mst.kl_divergence(*both, p.lengths).sum(), (0, 1))
-    by_p, by_q = hasty_jit(gradient)(p.scores.arcs, q.scores.arcs)
+    by_p, by_q = jax.jit(gradient)(p.scores.arcs, q.scores.arcs)
     for row, (of_p, of_q) in enumerate(zip(p.expected, q.expected, strict=True)):
         expected = of_p.covariances(lambda t, a=of_p.scores, b=of_q.scores: a[t] - b[t])
         assert_allclose(by_p[row], expected["arcs"], atol=1e-4)
@@ -118,7 +118,7 @@ def test_a_straight_through_sample_is_the_sample_with_the_gradient_of_the_margin
     batch, key = Batch(setting.on("auto"), [cases.no_tree_allowed]), jax.random.key(0)
     weights = [sentence.tables for sentence in Batch(setting, [], seed=1).sentences]
 
-    @hasty_jit
+    @jax.jit
     def run(scores):
         draw = batch.setting.function("straight_through_sample")
         parts, pull_back = jax.vjp(lambda scores: draw(key, scores, batch.lengths), scores)

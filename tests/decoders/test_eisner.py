@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxparse.decoders import PrunedScores, Scores, eisner, prune
 from tests.decoders import oracle
-from tests.decoders.cases import BACKENDS, hasty_jit
+from tests.decoders.cases import BACKENDS
 
 RANKS = {"arcs": 2, "siblings": 3, "grandparents": 3, "grand_siblings": 4}
 K_BEST = 6
@@ -158,7 +158,7 @@ def best_scores_of_case(names, n, pruned, single_root, index):
 def test_best_trees_of_long_sentences(names, n, pruned, single_root, backend):
     scores, tables, lengths = long_case(names, n, pruned)
     top_k = functools.partial(eisner.top_k, k=K_BEST, single_root=single_root, backend=backend)
-    parses = jax.device_get(hasty_jit(top_k)(scores, lengths))
+    parses = jax.device_get(jax.jit(top_k)(scores, lengths))
     for index, length in enumerate(lengths):
         own = sentence(tables, index)
         ranked = best_scores_of_case(names, n, pruned, single_root, index)
@@ -178,7 +178,7 @@ def test_distribution_over_long_sentences(names, n, pruned, single_root, backend
     direction = random_tables(names, 3, n, seed=2)
     along = in_slots(direction, scores.candidates)[0] if pruned else Scores(**direction)
 
-    @hasty_jit
+    @jax.jit
     def statistics(scores):
         functions = eisner.log_partition, eisner.marginals, eisner.entropy
         return [
@@ -204,9 +204,9 @@ def test_samples_of_a_long_sentence_follow_the_marginals(names, backend):
     scores, draws = Scores(**sentence(random_tables(names, 1, 18), 0)), 3000
     keys = jax.random.split(jax.random.key(0), draws)
     sample = functools.partial(eisner.sample, backend=backend)
-    heads = np.asarray(hasty_jit(jax.vmap(sample, (0, None)))(keys, scores))
+    heads = np.asarray(jax.jit(jax.vmap(sample, (0, None)))(keys, scores))
     frequencies = (heads[:, None, :] == np.arange(19)[None, :, None]).mean(axis=0)
-    expected = np.asarray(hasty_jit(eisner.marginals)(scores).arcs)
+    expected = np.asarray(jax.jit(eisner.marginals)(scores).arcs)
     deviation = np.sqrt(expected * (1 - expected) / draws)
     assert (np.abs(frequencies - expected) <= 4.5 * deviation + 1 / draws).all()
 
@@ -214,7 +214,7 @@ def test_samples_of_a_long_sentence_follow_the_marginals(names, backend):
 @both_backends
 def test_every_impossible_entry_may_be_nan(backend):
     tables, lengths = random_tables(EVERY_TABLE, 2, 10), np.array([10, 6])
-    marginals = hasty_jit(functools.partial(eisner.marginals, backend=backend))
+    marginals = jax.jit(functools.partial(eisner.marginals, backend=backend))
     expected = marginals(Scores(**tables), lengths)
     spoilt = jax.tree.map(lambda s, p: np.where(p == 0, np.nan, s), Scores(**tables), expected)
     jax.tree.map(assert_array_equal, marginals(spoilt, lengths), expected)
@@ -223,7 +223,7 @@ def test_every_impossible_entry_may_be_nan(backend):
 @both_backends
 def test_peaked_scores_of_a_long_sentence_keep_their_precision(backend):
     arcs = (30 * random_tables((), 1, 35)["arcs"][0]).astype(np.float32)
-    marginals = np.asarray(hasty_jit(functools.partial(eisner.marginals, backend=backend))(arcs))
+    marginals = np.asarray(jax.jit(functools.partial(eisner.marginals, backend=backend))(arcs))
     assert_allclose(marginals.sum(axis=0)[1:], 1, atol=1e-5)
     doubtful = np.unravel_index(np.abs(marginals - 0.5).argmin(), marginals.shape)
     direction = np.zeros(arcs.shape)

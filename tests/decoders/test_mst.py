@@ -15,7 +15,7 @@ from jaxparse.decoders import Scores, available_backends, mst
 from jaxparse.decoders._scan.matrix_tree import FORBIDDEN
 from jaxparse.decoders._scan.random_tree import _bypass
 from tests.decoders import oracle
-from tests.decoders.cases import BACKENDS, hasty_jit
+from tests.decoders.cases import BACKENDS
 
 N = 31
 LENGTHS = np.array([30, 30, 23, 12])
@@ -65,7 +65,7 @@ every_kind = pytest.mark.parametrize(
 
 @functools.cache
 def compiled(function, **options):
-    return hasty_jit(functools.partial(function, **options))
+    return jax.jit(functools.partial(function, **options))
 
 
 def make(kind):

@@ -2,13 +2,14 @@
 
 import functools
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxparse.decoders import PrunedScores, Scores, eisner, prune
 from tests.decoders import oracle
-from tests.decoders.cases import hasty_jit, needs_kernels
+from tests.decoders.cases import needs_kernels
 
 N, K = 5, 3
 LENGTHS = np.array([5, 5, 4, 2, 1, 0])
@@ -20,7 +21,7 @@ def pruner(k=K, single_root=True, backend="auto"):
     def function(arcs, lengths, keep):
         return prune(arcs, lengths, k=k, keep=keep, single_root=single_root, backend=backend)
 
-    return hasty_jit(function)
+    return jax.jit(function)
 
 
 def random_arcs(seed):
@@ -103,7 +104,7 @@ def test_pruning_keeps_the_first_order_result():
     arcs = random_arcs(2)
     candidates = np.asarray(pruner()(arcs, LENGTHS, NOTHING))
     pruned = PrunedScores(candidates, np.take_along_axis(arcs.swapaxes(1, 2), candidates, axis=2))
-    decode = hasty_jit(eisner.decode)
+    decode = jax.jit(eisner.decode)
     assert_array_equal(decode(pruned, LENGTHS).heads, decode(arcs, LENGTHS).heads)
 
 

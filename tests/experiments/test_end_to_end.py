@@ -16,6 +16,7 @@ from experiments._running.records import read_records
 from jaxparse import evaluation, treebank
 
 
+@pytest.mark.as_users
 def test_one_run_leaves_a_checkpoint_that_gives_its_recorded_score(run_grid, out, records):
     result = run_grid("--recipes sparse-fo --epochs 1 --set encoder.hash_bits=16")
     assert result.status == 0, result.stderr
@@ -60,6 +61,7 @@ def test_ctrl_c_during_training_exits_cleanly(tmp_path, offline, delay):
 
 
 @pytest.mark.slow
+@pytest.mark.as_users
 def test_the_command_with_no_arguments_trains_the_six_systems(tmp_path, offline):
     with start_grid(tmp_path) as grid:
         stdout, stderr = grid.communicate()

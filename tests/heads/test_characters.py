@@ -123,6 +123,7 @@ def test_too_many_characters_are_refused(parser):
 
 
 @pytest.mark.slow
+@pytest.mark.as_users
 def test_the_longest_text_is_parsed(parser):
     assert_well_formed("我們" * (MAX_WORDS // 2), parser.parse_text("我們" * (MAX_WORDS // 2)))
 

@@ -56,6 +56,7 @@ def test_tiny_models(folder):
     "name",
     ["FacebookAI/xlm-roberta-base", "google-bert/bert-base-chinese", "FacebookAI/roberta-base"],
 )
+@pytest.mark.as_users
 def test_real_models(name):
     paths = [try_to_load_from_cache(name, file) for file in ("model.safetensors", "tokenizer.json")]
     if not all(isinstance(path, str) for path in paths):
