@@ -19,7 +19,7 @@ TEST = sample_path("test")
 @pytest.fixture
 def model(trained, monkeypatch):
     """The trained model's folder. Loading is tested elsewhere, and would compile again."""
-    monkeypatch.setattr(jaxparse.Parser, "load", lambda folder, settings: trained.parser)
+    monkeypatch.setattr(jaxparse.Parser, "load", lambda *_, **__: trained.parser)
     return trained.folder
 
 

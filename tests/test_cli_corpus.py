@@ -45,7 +45,7 @@ class ChainParser:
 @pytest.fixture
 def parser(monkeypatch):
     parser = ChainParser()
-    monkeypatch.setattr(jaxparse.Parser, "load", lambda folder, settings: parser)
+    monkeypatch.setattr(jaxparse.Parser, "load", lambda *_, **__: parser)
     return parser
 
 

@@ -104,7 +104,7 @@ def test_the_official_scorer_agrees_though_the_words_differ(parser):
 
 
 def test_the_commands_read_and_score_raw_text(parser, run, tmp_path, monkeypatch):
-    monkeypatch.setattr(Parser, "load", lambda folder, settings: parser)
+    monkeypatch.setattr(Parser, "load", lambda *_, **__: parser)
     gold = chinese("test")
     (tmp_path / "raw").write_text("\n".join(sentence.text for sentence in gold), "utf-16")
     (tmp_path / "gold").write_text("".join(sentence.to_conllu() for sentence in gold), "utf-8")

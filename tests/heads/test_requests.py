@@ -103,7 +103,7 @@ def test_without_being_asked_nothing_given_is_kept_and_no_old_confidence_either(
 
 
 def test_the_commands_write_and_rate_confidences(default, run, monkeypatch):
-    monkeypatch.setattr(Parser, "load", lambda folder, settings: default)
+    monkeypatch.setattr(Parser, "load", lambda *_, **__: default)
     partial = tagged(FORMS, TAGS, [2, 0, "_", "_"])
     write([partial.with_metadata(sent_id=1, text=partial.text)], "partial")
     result = run("parse model partial --top-k 64 --confidence --keep-annotated")
@@ -124,7 +124,7 @@ def test_the_commands_write_and_rate_confidences(default, run, monkeypatch):
 )
 def test_what_cannot_be_given_is_refused_before_the_input_is_read(run, monkeypatch, flags, message):
     margin = untrained(tiny("lstm1-fo"), sample("train"))
-    monkeypatch.setattr(Parser, "load", lambda folder, settings: margin)
+    monkeypatch.setattr(Parser, "load", lambda *_, **__: margin)
     result = run("parse model -", flags)
     assert result.status == 1
     assert message in result.err
