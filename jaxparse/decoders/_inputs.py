@@ -109,15 +109,15 @@ def in_form_of(given: SameScores, result: AnyScores) -> SameScores:
 
 
 def check_lengths(lengths: IntsLike | None, scores: AnyScores) -> Int[Array, "*batch"]:
-    """Default to full sentences. Values are checked unless traced; traced ones are clipped."""
+    """Default to full sentences. Values on the host are checked, and all others are clipped."""
     shape = scores.arcs.shape
     batch, n = shape[:-2], shape[-2] - 1
     if lengths is None:
         return _as_array(np.full(batch, n, np.int32))
     lengths = _as_integers("lengths", lengths)
     _check_shape("lengths", lengths, batch, scores=shape)
-    if not isinstance(lengths, jax.core.Tracer) and getattr(lengths, "is_fully_addressable", True):
-        values = np.asarray(jax.device_get(lengths))
+    if _is_on_host(lengths):
+        values = np.asarray(lengths)
         if (wrong := values[(values < 0) | (values > n)]).size:
             raise ValueError(
                 f"lengths count words without the root, so they must be in 0..{n} "
@@ -138,6 +138,14 @@ def check_count(name: str, count: int) -> int:
     if not isinstance(count, int | np.integer) or count < 1:
         raise ValueError(f"{name} must be a positive Python integer, got {count!r}")
     return int(count)
+
+
+def _is_on_host(array: Any) -> bool:
+    """To read an accelerator's array would be to wait for all the work that is queued there."""
+    if isinstance(array, np.ndarray):
+        return True
+    is_here = not isinstance(array, jax.core.Tracer) and array.is_fully_addressable
+    return is_here and all(device.platform == "cpu" for device in array.devices())
 
 
 def _as_array(value: Any) -> Any:

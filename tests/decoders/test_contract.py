@@ -3,6 +3,7 @@
 import functools
 import itertools
 import re
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from jaxparse.decoders import PrunedScores, Scores
+from jaxparse.decoders import PrunedScores, Scores, mst
 from jaxparse.decoders._native import kernels
 from tests.decoders import cases, oracle
 from tests.decoders.cases import (
@@ -342,6 +343,14 @@ def test_wrong_shapes_are_named(setting, scores, lengths, message):
     for name in FUNCTIONS:
         with pytest.raises(ValueError, match=message):
             with_plain_arguments(setting, name)(scores, lengths)
+
+
+def test_lengths_are_read_only_where_no_accelerator_has_to_be_waited_for(monkeypatch):
+    arcs, too_long = np.eye(3, k=1, dtype=np.float32), jnp.array(3)
+    with pytest.raises(ValueError, match="got 3"):
+        mst.decode(arcs, too_long)
+    monkeypatch.setattr(type(too_long), "devices", lambda _: [SimpleNamespace(platform="gpu")])
+    assert mst.decode(arcs, too_long).heads.tolist() == [-1, 0, 1]
 
 
 @over("setting", FIRST_ORDER)
