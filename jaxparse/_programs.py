@@ -24,9 +24,11 @@ from jax.experimental import serialize_executable
 from jax.stages import Compiled, Lowered
 
 from jaxparse._compilation import Store, active_store
+from jaxparse._status import doing
 from jaxparse.decoders._native import kernels
 
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy")
+COMPILING = "compiling for this machine"
 
 Job = Callable[[], Compiled]
 
@@ -81,13 +83,28 @@ class Program:
         def kept(*arguments: Any) -> Any:
             return self._function(*arguments)
 
-        lowered = jax.jit(kept, keep_unused=True, **self._options).lower(*arguments)
+        with doing(COMPILING):
+            lowered = jax.jit(kept, keep_unused=True, **self._options).lower(*arguments)
         name, trees = _digest(common, lowered.as_text()), [lowered.in_tree, lowered.out_tree]
-        if all(part is not None for part in self._key):
+        if None not in self._key:
             store.write(shortcut, pickle.dumps([name, *trees]))
         if code := store.read(name):
             return functools.partial(_load, code, *trees)
         return functools.partial(_compile, lowered, store, name)
+
+
+def shapes_of(function: Callable[[], Any], key: tuple[Any, ...]) -> Any:
+    """`jax.eval_shape(function)`, which a later process need not trace. See `Program` for `key`."""
+    if (store := _store()) is None or None in key:
+        return jax.eval_shape(function)
+    name = _digest("shapes", _installation(), _settings(), store.source, key)
+    if entry := store.read(name):
+        return pickle.loads(entry)
+    shapes = jax.tree.map(
+        lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), jax.eval_shape(function)
+    )
+    store.write(name, pickle.dumps(shapes))
+    return shapes
 
 
 def _store() -> Store | None:
@@ -97,7 +114,7 @@ def _store() -> Store | None:
 
 def _compile(lowered: Lowered, store: Store, name: str) -> Compiled:
     # What JAX has read from its own cache loses its machine code when it is serialised again.
-    with store.bypassing_jax():
+    with doing(COMPILING), store.bypassing_jax():
         compiled = lowered.compile()
     # A program that calls back into Python cannot be kept, and pickle's errors are many.
     with contextlib.suppress(Exception):

@@ -13,7 +13,7 @@ from jax.experimental.compilation_cache import compilation_cache
 
 from jaxparse import _compilation, _programs
 from jaxparse._compilation import describe_cache, enable_compilation_cache
-from jaxparse._programs import Program
+from jaxparse._programs import Program, shapes_of
 from jaxparse._stages import Ensemble, new_stage
 from jaxparse.nn import register_encoder
 from tests.support import sample, tiny, untrained
@@ -187,6 +187,16 @@ def test_what_has_no_name_is_always_traced(folder):
     other = np.where(factor == 2500, 0, factor)
     runs = [start(each, ("scale", None), x) for each in (factor, factor, other)]
     assert runs == [(1, 1), (1, 0), (1, 1)]
+
+
+@pytest.mark.parametrize(("key", "traces"), [("zeros", [2, 3]), (None, [2, 2, 3])])
+def test_shapes_are_traced_once_if_they_have_a_name(folder, key, traces):
+    traced = []
+    for size in (2, 2, 3):
+        with process():
+            found = shapes_of(lambda n=size: traced.append(n) or {"x": np.zeros(n)}, (key, size))
+        assert found == {"x": jax.ShapeDtypeStruct((size,), np.float32)}
+    assert traced == traces
 
 
 def test_a_stage_is_identified_by_its_recipe_and_vocabularies():

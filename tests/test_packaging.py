@@ -46,7 +46,8 @@ def imports(folder):
         ),
         (
             "_checkpoint",
-            {"_errors", "_recipes", "_runtime", "_stages", "_summary", "features", "nn"},
+            {"_errors", "_programs", "_recipes", "_runtime", "_stages", "_status", "_summary"}
+            | {"features", "nn"},
         ),
         ("evaluation", {"treebank"}),
     ],

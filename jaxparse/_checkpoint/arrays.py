@@ -1,14 +1,13 @@
 """Pytrees of arrays, in folders that Orbax writes."""
 
 import hashlib
+import json
 import logging
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
-import orbax.checkpoint as ocp
-from etils import epath
+import tensorstore
 
 from jaxparse._checkpoint.disk import flush
 from jaxparse._checkpoint.manifest import MANIFEST, Arrays
@@ -21,11 +20,15 @@ MARKER = "commit_success.txt"
 
 def write_arrays(folder: Path, tree: Any) -> None:
     """Every host calls this, and writes its share."""
+    import orbax.checkpoint as ocp  # Slow to import, and parsing does not need it.
+
     # All arrays go in one transaction, for which there must be no limit on the bytes in flight and
     # no file of their metadata. Separate writes would outlive one that fails, and print tracebacks.
     arrays = ocp.type_handlers.ArrayHandler(array_metadata_store=None)
     types = ocp.type_handlers.create_type_handler_registry((jax.Array, arrays))
-    base = ocp.BasePyTreeCheckpointHandler(type_handler_registry=types)
+    base = ocp.BasePyTreeCheckpointHandler(
+        type_handler_registry=types, use_ocdbt=True, use_zarr3=False
+    )
     handler = ocp.PyTreeCheckpointHandler(handler_impl=base)
     logger = logging.getLogger("absl")
     logger.addFilter(_is_not_from_orbax)
@@ -56,16 +59,23 @@ def read_arrays(directory: Path, arrays: Arrays, shapes: Any) -> Any:
             state = "truncated or damaged" if name in found else "missing"
             raise CheckpointError(f"{folder / name}: this file of the weights is {state}")
 
-    alone = ocp.options.MultiprocessingOptions(
-        primary_host=jax.process_index(), active_processes={jax.process_index()}
-    )
-    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
-    stored = handler.metadata(epath.Path(folder.resolve())).tree
-    if jax.tree.map(lambda leaf: leaf.shape, stored) != jax.tree.map(np.shape, shapes):
+    # Orbax keeps each array as a Zarr array in one key-value store, under its keys joined by dots.
+    listed = json.loads((folder / "_METADATA").read_bytes())["tree_metadata"].values()
+    store = {"driver": "ocdbt", "base": {"driver": "file", "path": f"{folder.resolve()}/"}}
+    context = tensorstore.Context()
+    opened = {
+        name: tensorstore.open({"driver": "zarr", "kvstore": store, "path": name}, context=context)
+        for entry in listed
+        if not entry["value_metadata"]["skip_deserialize"]
+        for name in [".".join(key["key"] for key in entry["key_metadata"])]
+    }
+    stored = {name: future.result() for name, future in opened.items()}
+    leaves, structure = jax.tree.flatten_with_path(shapes)
+    wanted = {jax.tree_util.keystr(p, simple=True, separator="."): x.shape for p, x in leaves}
+    if {name: array.shape for name, array in stored.items()} != wanted:
         raise CheckpointError(f"{folder}: the weights do not fit the model in {MANIFEST}")
-    as_numpy = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), shapes)
-    request = ocp.args.PyTreeRestore(restore_args=as_numpy)
-    return handler.restore(epath.Path(folder.resolve()), args=request)
+    reads = [stored[name].read() for name in wanted]
+    return jax.tree.unflatten(structure, [read.result() for read in reads])
 
 
 def _checksums(folder: Path) -> dict[str, str]:

@@ -10,9 +10,11 @@ from jaxparse._checkpoint import format_1
 from jaxparse._checkpoint.arrays import read_arrays
 from jaxparse._checkpoint.manifest import FORMAT_VERSION, MANIFEST, Manifest, Model, Versions
 from jaxparse._errors import CheckpointError, JaxparseError
+from jaxparse._programs import shapes_of
 from jaxparse._recipes import Settings, override_search
 from jaxparse._runtime.devices import refuse_fork
 from jaxparse._stages import Params, Stage
+from jaxparse._status import doing
 from jaxparse.nn import _hashing
 
 # Each takes a manifest of its format to one of the next.
@@ -43,7 +45,8 @@ def load(directory: Path, settings: Settings = ()) -> Trained:
 
     while True:
         try:
-            return [list(map(restore, stage)) for stage in manifest.stages]
+            with doing(f"loading {directory}"):
+                return [list(map(restore, stage)) for stage in manifest.stages]
         except (ValueError, OSError):
             # Training may have replaced the weights by better ones in the meantime.
             older, manifest = manifest, read_manifest(directory)
@@ -52,7 +55,7 @@ def load(directory: Path, settings: Settings = ()) -> Trained:
 
 
 def read_weights(directory: Path, model: Model, stage: Stage) -> Params:
-    shapes = jax.eval_shape(lambda: stage.init(jax.random.key(0)))
+    shapes = shapes_of(lambda: stage.init(jax.random.key(0)), ("init", stage.identity))
     return read_arrays(directory, model.weights, shapes)
 
 

@@ -1,5 +1,6 @@
 """The command line: argument parsing and printing, nothing else."""
 
+import gc
 import os
 import signal
 import sys
@@ -10,9 +11,9 @@ from typing import NoReturn
 import tyro
 
 from jaxparse._cli import info, parsing, scoring, show, training
-from jaxparse._cli.allocator import reuse_freed_memory
+from jaxparse._cli.allocator import collect_garbage_rarely, reuse_freed_memory
 from jaxparse._cli.hosts import has_joined_hosts
-from jaxparse._cli.messages import say
+from jaxparse._cli.messages import say, say_what_is_happening
 from jaxparse._errors import JaxparseError
 
 COMMANDS = (training.train, parsing.parse, parsing.evaluate, scoring.score, show.show, info.info)
@@ -22,6 +23,8 @@ ENDING_SIGNALS = (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM))
 
 def main() -> NoReturn:
     reuse_freed_memory()
+    collect_garbage_rarely()
+    say_what_is_happening()
     for number in ENDING_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _terminate)
@@ -34,6 +37,7 @@ def main() -> NoReturn:
     # After an error, that shutdown would wait for the other hosts, which wait for this one.
     if status > 128 or (status and has_joined_hosts()):
         os._exit(status)
+    gc.freeze()  # or shutdown would search all of JAX for garbage, several times
     sys.exit(status)
 
 

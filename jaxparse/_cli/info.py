@@ -3,8 +3,6 @@
 import platform
 from importlib import metadata
 
-from tabulate import tabulate
-
 from jaxparse._compilation import describe_cache
 from jaxparse._errors import JaxparseError
 
@@ -14,6 +12,7 @@ _LIBRARIES = ("jaxparse", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", 
 def info() -> None:
     """Show the versions, the devices, the decoders' kernels and the cache of compiled programs."""
     import jax
+    from tabulate import tabulate
 
     cache = describe_cache()
     rows = [

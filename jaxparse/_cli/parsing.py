@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
 import tyro
-from tqdm import tqdm
 
 import jaxparse
 from jaxparse import evaluation, treebank
@@ -26,6 +25,7 @@ from jaxparse._cli.corpus import CorpusParser
 from jaxparse._cli.messages import say
 from jaxparse._cli.scoring import print_scores
 from jaxparse._errors import JaxparseError
+from jaxparse._status import progress
 from jaxparse.treebank import Sentence
 from jaxparse.treebank._documents import RAW_FORMATS
 from jaxparse.treebank._errors import Invalid
@@ -182,7 +182,7 @@ def _in_chunks(
     parse: Callable[[list[Given]], Iterable[Parsed]], sentences: Iterable[Given], size: int
 ) -> Iterator[Parsed]:
     chunk, filled = [], 0
-    for sentence in tqdm(sentences, unit=" sentences", leave=False, disable=None, delay=1):
+    for sentence in progress(sentences, "jaxparse: parsing", unit=" sentences"):
         chunk.append(sentence)
         pieces = sentence.forms if isinstance(sentence, Sentence) else sentence.lines
         filled += len(pieces) + sum(map(len, pieces))
