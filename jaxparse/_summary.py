@@ -34,11 +34,12 @@ class Summary:
         too_long: Sentences left out for being longer than `training.max_length`.
         projectivized: Gold trees that the decoder cannot reach, being non-projective. They were
             trained towards the nearest tree that it can.
-        best_epoch: The number of the epoch whose weights were kept.
+        best_epoch: The number of the epoch whose weights were kept, or 0 for those of `init`.
         epochs: Every epoch's figures.
         held_out: Training sentences that served as dev sentences instead.
         partial: Sentences trained on that lack some head or label.
         scalar_weights: The kept model's weights that are single numbers, such as `gamma_head`.
+        initial_scores: The dev scores of the model in `init`, which count as those of epoch 0.
     """
 
     sentences: int
@@ -50,3 +51,11 @@ class Summary:
     held_out: int = 0
     partial: int = 0
     scalar_weights: dict[str, float] = field(default_factory=dict, hash=False)
+    initial_scores: dict[str, float] = field(default_factory=dict, hash=False)
+
+
+def scored_epochs(summary: Summary) -> tuple[Epoch, ...]:
+    """With epoch 0 first, if the starting model was scored."""
+    scores = summary.initial_scores
+    start = Epoch(0, 0.0, 0.0, scores.get("uas"), scores.get("las"), scores)
+    return (start, *summary.epochs) if scores else summary.epochs

@@ -145,6 +145,8 @@ def test_gold_in_another_encoding_scores_against_either(run, tmp_path, system_en
         (["train --out m --config", TEST, "--train", TEST], "cannot read the settings"),
         (["train --out", TEST, "--train", TEST], "cannot make this folder"),
         (["train --out m --init nowhere --train", TEST], "nowhere is not a checkpoint"),
+        (["train --out m --weights 1 2 --train", TEST], "each of the 1 names after --train, not 2"),
+        (["train --out m --weights 0 --train", TEST], "a weight is above 0"),
         (["train --out m --process 0/2 --train", TEST], "--process needs --coordinator"),
         (["train --out m --coordinator 127.0.0.1:1 --process 2/2 --train", TEST], "from 0 to N"),
         (["train --out m --recipe sparse-fo --pretrained x --train", TEST], "a neural recipe"),

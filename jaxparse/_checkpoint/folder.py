@@ -67,6 +67,10 @@ class Folder:
         finally:
             lock.release()
 
+    def has_other_data(self, data: str) -> bool:
+        run = (self.directory / MANIFEST).exists() and read_manifest(self.directory).run
+        return bool(run and run.data != data)
+
     def earlier_run(self, recipe: Recipe, data: str) -> Manifest | None:
         """What the same training has left here. Any other model is refused."""
         if not (self.directory / MANIFEST).exists():

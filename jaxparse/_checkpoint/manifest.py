@@ -62,6 +62,8 @@ class Run(pydantic.BaseModel):
     # A hash of everything that it reads.
     data: str
     summary: Summary
+    # Of the recipe's learning rate. It is below 1 where a model goes on with little data.
+    rate_share: float = 1.0
     # Of the epoch after those in the summary.
     batches: int = 0
     seconds: float = 0.0

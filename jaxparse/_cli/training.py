@@ -22,6 +22,7 @@ from jaxparse._cli.arguments import (
 from jaxparse._cli.hosts import join_hosts
 from jaxparse._cli.messages import say
 from jaxparse._errors import JaxparseError, RecipeError
+from jaxparse._summary import scored_epochs
 from jaxparse.treebank import download_treebank, find_files, read_files
 
 Files = Annotated[tuple[str, ...], tyro.conf.arg(metavar="FILE_OR_DIR ...")]
@@ -31,6 +32,7 @@ def train(
     *,
     train: Files = (),
     out: Annotated[Path, tyro.conf.arg(metavar="DIR")],
+    weights: Annotated[tuple[float, ...], tyro.conf.arg(metavar="W ...")] = (),
     dev: Files = (),
     treebank: Annotated[str | None, tyro.conf.arg(metavar="NAME")] = None,
     release: Annotated[str | None, tyro.conf.arg(metavar="VERSION")] = None,
@@ -57,6 +59,7 @@ def train(
         train: Trees in CoNLL-U or CoNLL-X, which may be partial. Of a folder, the files named dev
             or test are left out.
         out: The folder for the checkpoint.
+        weights: For each name after --train, how often an epoch holds its sentences, as in 1 4 0.2.
         dev: Trees that choose the best epoch. Without them, default holds some out.
         treebank: In place of --train, a UD treebank to download, as in fr_sequoia.
         release: The UD release that it is taken from, as in 2.14.
@@ -66,7 +69,7 @@ def train(
         seed: Short for --set training.seed=N.
         inputs: Whether the model reads the forms alone, or their tags too.
         pretrained: A BERT, RoBERTa or XLM-R model, on the Hugging Face hub or in a folder.
-        init: A trained model to go on from, with its recipe.
+        init: A trained model to go on from, with its recipe. It is kept if no epoch beats it.
         config: Settings in a TOML or JSON file. Flags take precedence.
         set: Change the recipe, as in loss=crf tags=xpos.
         skip_invalid: Skip and count malformed training sentences.
@@ -76,6 +79,11 @@ def train(
     """
     if bool(train) == bool(treebank):
         raise JaxparseError("give either --train with a file or a folder, or --treebank NAME")
+    if weights and len(weights) != len(train):
+        raise JaxparseError(
+            f"--weights needs one number for each of the {len(train)} names after --train, "
+            f"not {len(weights)}"
+        )
     if treebank:
         found = download_treebank(treebank, release=release)
         say(found.notice)
@@ -84,8 +92,9 @@ def train(
         train, dev = tuple(map(str, found.train)), dev or tuple(map(str, found.dev))
     elif release:
         raise JaxparseError("--release is that of --treebank, which is missing")
-    train_files, dev_files = find_files(train, split="train"), find_files(dev, split="dev")
-    one_standard_input(*train_files, *dev_files)
+    train_files = [find_files(source, split="train") for source in train]
+    dev_files = find_files(dev, split="dev")
+    one_standard_input(*itertools.chain(*train_files), *dev_files)
     from_file = _read_settings(config) if config else {}
     if named := from_file.pop("recipe", None):
         recipe = recipe or str(named)
@@ -110,9 +119,12 @@ def train(
     )
     skipped: list[Exception] = []
     on_invalid = skipped.append if skip_invalid else None
-    sentences = list(
-        read_files(train_files, encoding=encoding, trees="partial", on_invalid=on_invalid)
-    )
+    sources = [
+        list(read_files(files, encoding=encoding, trees="partial", on_invalid=on_invalid))
+        for files in train_files
+    ]
+    sentences = list(itertools.chain(*sources))
+    by_sentence = [weight for weight, source in zip(weights, sources, strict=False) for _ in source]
     if skipped and is_first_host:
         print(*skipped, f"invalid sentences skipped: {len(skipped):,}", sep="\n", file=sys.stderr)
     if not sentences:
@@ -122,13 +134,22 @@ def train(
         raise JaxparseError(f"{', '.join(dev)}: found no sentences to choose the best epoch by")
 
     jaxparse.enable_compilation_cache()
-    result = jaxparse.train(resolved, sentences, held_out, out=out, init=init, overwrite=force)
-    best = result.summary.epochs[result.summary.best_epoch - 1]
+    summary = jaxparse.train(
+        resolved,
+        sentences,
+        held_out,
+        out=out,
+        init=init,
+        weights=by_sentence or None,
+        overwrite=force,
+    ).summary
+    [best] = (epoch for epoch in scored_epochs(summary) if epoch.epoch == summary.best_epoch)
     scores = (
         "" if best.dev_uas is None else f" (dev UAS {best.dev_uas:.2f}, LAS {best.dev_las:.2f})"
     )
     if is_first_host:
-        print(f"Saved epoch {best.epoch}{scores} in {out}")
+        unchanged = "" if best.epoch else "; no epoch was better than the starting model"
+        print(f"Saved epoch {best.epoch}{scores} in {out}{unchanged}")
 
 
 def _read_settings(path: Path) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """The sentences of a run: checked, split and fingerprinted."""
 
 import hashlib
+import numbers
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import conllu
@@ -18,7 +19,12 @@ from jaxparse.treebank import Sentence, check_tree
 Trees = Iterable[Sentence | conllu.TokenList]
 
 # More dev sentences would hardly sharpen the choice of an epoch, and fewer only add noise.
-FEWEST_HELD_OUT, MOST_HELD_OUT = 5, 300
+FEWEST_HELD_OUT, MOST_HELD_OUT = 10, 300
+# The epochs of a model that goes on differ less, so it takes more sentences to tell them apart.
+FEWEST_HELD_OUT_GOING_ON = 50
+# Earlier releases held out as few as this, whatever a starting model had seen.
+FEWEST_HELD_OUT_EARLIER = 5
+MOST_WEIGHT = 1000
 
 
 class Corpus(NamedTuple):
@@ -26,6 +32,14 @@ class Corpus(NamedTuple):
     dev: list[Sentence]
     too_long: int
     held_out: int
+    # How often an epoch holds each training sentence, unless it holds each once.
+    weights: list[float] | None = None
+    # The split of earlier releases, if it differs, for the runs that they began.
+    earlier_split: "Corpus | None" = None
+
+    def per_epoch(self, size: Callable[[Sentence], int]) -> float:
+        """The total size of an epoch's sentences."""
+        return float(np.dot(list(map(size, self.train)), self.weights or np.ones(len(self.train))))
 
     @property
     def partial(self) -> int:
@@ -36,12 +50,19 @@ class Corpus(NamedTuple):
         digest = hashlib.sha256()
         for sentences in (self.train, self.dev):
             digest.update("".join(map(Sentence.to_conllu, sentences)).encode() + b"\0")
-        for array in jax.tree.leaves(arrays):
+        for array in jax.tree.leaves((arrays, self.weights)):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
 
-def prepare_corpus(recipe: Recipe, train: Trees, dev: Trees | None) -> Corpus:
+def prepare_corpus(
+    recipe: Recipe,
+    train: Trees,
+    dev: Trees | None,
+    weights: Iterable[float] | None = None,
+    is_new: Callable[[Sentence], bool] | None = None,
+) -> Corpus:
+    """With `is_new`, training goes on from a model, which must not be scored on what it knows."""
     sentences, dev_sentences = _checked(train, partial=True), _checked(dev or (), partial=False)
     if not sentences:
         raise JaxparseError("found no sentences to train on")
@@ -49,16 +70,46 @@ def prepare_corpus(recipe: Recipe, train: Trees, dev: Trees | None) -> Corpus:
         raise JaxparseError(f"{sentences[0].location}: no training sentence has any HEAD")
 
     sentences = _with_labelled_roots(sentences)
-    held_out = set() if dev_sentences else _hold_out(sentences, recipe.training.hold_out)
-    dev_sentences += [sentences[index] for index in sorted(held_out)]
-    rest = [sentence for index, sentence in enumerate(sentences) if index not in held_out]
+    given = _checked_weights(weights, len(sentences))
     limit, length = recipe.training.max_length, UNITS[recipe.units].length
-    kept = [sentence for sentence in rest if limit is None or length(sentence) <= limit]
-    if not kept:
-        raise JaxparseError(
-            f"every training sentence is longer than training.max_length, which is {limit}"
+
+    def split(held_out: set[int]) -> Corpus:
+        rest = [index for index in range(len(sentences)) if index not in held_out]
+        kept = [index for index in rest if limit is None or length(sentences[index]) <= limit]
+        if not kept:
+            raise JaxparseError(
+                f"every training sentence is longer than training.max_length, which is {limit}"
+            )
+        return Corpus(
+            [sentences[index] for index in kept],
+            dev_sentences + [sentences[index] for index in sorted(held_out)],
+            len(rest) - len(kept),
+            len(held_out),
+            given and [given[index] for index in kept],
         )
-    return Corpus(kept, dev_sentences, len(rest) - len(kept), len(held_out))
+
+    whole, share = [] if dev_sentences else _whole(sentences), recipe.training.hold_out
+    if is_new is None:
+        held_out = _hold_out(whole, share, FEWEST_HELD_OUT)
+    else:
+        new = [index for index in whole if is_new(sentences[index])]
+        held_out = _hold_out(new, share, FEWEST_HELD_OUT_GOING_ON)
+    earlier = _hold_out(whole, share, FEWEST_HELD_OUT_EARLIER)
+    return split(held_out)._replace(earlier_split=None if earlier == held_out else split(earlier))
+
+
+def _checked_weights(weights: Iterable[float] | None, sentences: int) -> list[float] | None:
+    if weights is None:
+        return None
+    given = list(weights) if isinstance(weights, Iterable) else [weights]
+    if len(given) != sentences:
+        raise JaxparseError(
+            f"give one weight for each of the {sentences:,} training sentences, not {len(given):,}"
+        )
+    for weight in given:
+        if not (isinstance(weight, numbers.Real) and 0 < float(weight) <= MOST_WEIGHT):
+            raise JaxparseError(f"a weight is above 0 and at most {MOST_WEIGHT}, not {weight!r}")
+    return None if set(given) == {1} else list(map(float, given))
 
 
 def _checked(given: Trees, *, partial: bool) -> list[Sentence]:
@@ -84,13 +135,10 @@ def _with_labelled_roots(sentences: list[Sentence]) -> list[Sentence]:
     return [complete(sentence) if None in sentence.heads else sentence for sentence in sentences]
 
 
-def _hold_out(sentences: list[Sentence], share: float) -> set[int]:
-    """Evenly spaced among the whole trees, so the same for every seed."""
-    whole = _whole(sentences)
-    size = min(int(share * len(whole)), MOST_HELD_OUT)
-    return (
-        {whole[i * len(whole) // size] for i in range(size)} if size >= FEWEST_HELD_OUT else set()
-    )
+def _hold_out(indices: list[int], share: float, fewest: int) -> set[int]:
+    """Evenly spaced, so the same for every seed."""
+    size = min(int(share * len(indices)), MOST_HELD_OUT)
+    return {indices[i * len(indices) // size] for i in range(size)} if size >= fewest else set()
 
 
 def _whole(sentences: list[Sentence]) -> list[int]:

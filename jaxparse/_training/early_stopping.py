@@ -22,8 +22,8 @@ def decide(
 ) -> Decision:
     """By the first of `metrics`, and in a tie by the next. A resumed run needs no other state."""
     best, best_scores, rate, last_change, is_stalled = 0, None, config.learning_rate, 0, False
-    for epoch in epochs:
-        scores = [epoch.dev_scores[name] for name in metrics] if epoch.dev_scores else None
+    for epoch in epochs:  # Epoch 0 lacks the score of a head that only the new data trains.
+        scores = [epoch.dev_scores.get(name, 0) for name in metrics] if epoch.dev_scores else None
         if best_scores is None or (scores is not None and scores > best_scores):
             best, best_scores, last_change = epoch.epoch, scores, epoch.epoch
         elif scores is not None:
@@ -32,4 +32,5 @@ def decide(
             waited = epoch.epoch - best
             if config.patience is not None and waited * steps_per_epoch >= FEWEST_STALLED_STEPS:
                 is_stalled = waited >= config.patience
-    return Decision(best, rate, is_stalled or len(epochs) >= config.epochs)
+    is_last = bool(epochs) and epochs[-1].epoch >= config.epochs
+    return Decision(best, rate, is_stalled or is_last)

@@ -1,8 +1,9 @@
 """The epochs of a run, with its dev scores and its checkpoints."""
 
+import contextlib
 import dataclasses
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -13,7 +14,7 @@ from jaxparse._errors import JaxparseError, RecipeError
 from jaxparse._recipes import Recipe
 from jaxparse._runtime.devices import fetch, largest_of_hosts
 from jaxparse._stages import Params, Stage
-from jaxparse._summary import Epoch
+from jaxparse._summary import Epoch, scored_epochs
 from jaxparse._training.dev import DevSet
 from jaxparse._training.early_stopping import Decision, decide
 from jaxparse._training.progress import Progress
@@ -58,6 +59,7 @@ class Loop:
 
     trainer: Trainer
     batches: Batches
+    words_per_epoch: float
     dev: DevSet | None
     out: Destination | None
     report: Progress
@@ -70,15 +72,25 @@ class Loop:
         self._metrics = deciding_metrics(self.trainer.stage)
         self._signal = HeldSignal()
         self._best_is_saved = self.best is not None
+        if self.best is None and self.run.summary.initial_scores:
+            self._keep_as_best()
         self._saved_at, self._saving_took = time.monotonic(), 0.0
 
-    def finish(self, on_epoch: Callable[[Epoch], None] | None) -> None:
-        if self.out is None:
+    def finish(
+        self,
+        on_epoch: Callable[[Epoch], None] | None,
+        conclude: Callable[[int, Params], tuple[Stage, Params]],
+    ) -> tuple[Stage, Params]:
+        """The finished model, which `conclude` makes of the best epoch's number and weights."""
+        with self._signal.holding() if self.out else contextlib.nullcontext():
             self._run_epochs(on_epoch)
-            return
-        with self._signal.holding():
-            self._run_epochs(on_epoch)
-            self._save()
+            assert self.best is not None
+            with self._saving_on_error():
+                stage, weights = conclude(self.run.summary.best_epoch, self.best)
+            if self.out is not None:
+                is_saved = self._best_is_saved and weights is self.best
+                self.out.save(stage, None if is_saved else weights, self.run, None)
+        return stage, weights
 
     def _run_epochs(self, on_epoch: Callable[[Epoch], None] | None) -> None:
         while not self._decide().is_finished:
@@ -86,21 +98,26 @@ class Loop:
             epoch = self._end_epoch()
             if not self._decide().is_finished:
                 self._save_if_due(after=SAVING_RATIO * self._saving_took)
-            try:
-                if on_epoch is not None:
+            if on_epoch is not None:
+                with self._saving_on_error():
                     on_epoch(epoch)
-            except BaseException:
-                self._save()
-                raise
+
+    @contextlib.contextmanager
+    def _saving_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self._save()
+            raise
 
     def _decide(self, *new: Epoch) -> Decision:
-        epochs = (*self.run.summary.epochs, *new)
+        epochs = (*scored_epochs(self.run.summary), *new)
         return decide(self._config, self._metrics, epochs, len(self.batches))
 
     def _train_epoch(self) -> None:
         run, number = self.run, len(self.run.summary.epochs) + 1
         if run.batches == 0:
-            self.state = self.trainer.start_epoch(self.state, self._decide().rate)
+            self.state = self.trainer.start_epoch(self.state, self._decide().rate * run.rate_share)
         started = time.perf_counter() - run.seconds
         devices = self.trainer.devices.count
         batches = self.batches.shuffled(
@@ -120,17 +137,20 @@ class Loop:
         number, scores = len(summary.epochs) + 1, {}
         if self.dev is not None and (number % config.dev_every == 0 or number == config.epochs):
             scores = self.dev.measure(self.state.prediction_params)
-        loss = fetch(self.state.loss) / summary.words
+        loss = fetch(self.state.loss) / self.words_per_epoch
         epoch = Epoch(number, loss, self.run.seconds, scores.get("uas"), scores.get("las"), scores)
         epochs, best_epoch = (*summary.epochs, epoch), self._decide(epoch).best_epoch
         summary = dataclasses.replace(summary, epochs=epochs, best_epoch=best_epoch)
+        self.run = Run(data=self.run.data, summary=summary, rate_share=self.run.rate_share)
         if best_epoch == number:
-            self.best, self._best_is_saved = self.trainer.snapshot(self.state), False
-            scalars = {k: fetch(v) for k, v in self.best.items() if getattr(v, "ndim", 1) == 0}
-            summary = dataclasses.replace(summary, scalar_weights=scalars)
-        self.run = Run(data=self.run.data, summary=summary)
+            self._keep_as_best()
         self.report.epoch(epoch, is_best=best_epoch == number)
         return epoch
+
+    def _keep_as_best(self) -> None:
+        self.best, self._best_is_saved = self.trainer.snapshot(self.state), False
+        scalars = {k: fetch(v) for k, v in self.best.items() if getattr(v, "ndim", 1) == 0}
+        self.run.summary = dataclasses.replace(self.run.summary, scalar_weights=scalars)
 
     def _save_if_due(self, after: float) -> None:
         if self.out is None:
@@ -150,8 +170,7 @@ class Loop:
         started = time.monotonic()
         # Before the first epoch has ended, the current weights are the best there are.
         weights = None if self._best_is_saved else self.best or self.state.prediction_params
-        state = None if self._decide().is_finished else self.state
-        self.out.save(self.trainer.stage, weights, self.run, state)
+        self.out.save(self.trainer.stage, weights, self.run, self.state)
         self._best_is_saved, self._saved_at = self.best is not None, time.monotonic()
         self._saving_took = self._saved_at - started
 

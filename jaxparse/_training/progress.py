@@ -50,6 +50,14 @@ class Progress:
             "  no dev word is punctuation, so none is left out; name its tags with --punct-tags"
         )
 
+    def going_on(self, rate_share: float, scores: Mapping[str, float]) -> None:
+        rate = self.recipe.training.learning_rate * rate_share
+        self._say(f"  going on at a learning rate of {rate:.2g}")
+        if scores:
+            self._say(f"{self._title(0)}  {'the starting model':21}{self._scores(scores)}")
+        else:
+            self._say("  without --dev, the last epoch is kept, even if it is worse")
+
     def resuming(self, epoch: int, done: int, total: int) -> None:
         self._say(f"  resuming in epoch {epoch}, after {done:,} of its {total:,} batches")
 
@@ -64,17 +72,17 @@ class Progress:
 
     def epoch(self, epoch: Epoch, *, is_best: bool) -> None:
         line = f"{self._title(epoch.epoch)}  loss {epoch.loss:6.3f}  {epoch.seconds:6.1f} s"
-        if scores := epoch.dev_scores:
-            shown = dict.fromkeys((*SHOWN, self.recipe.training.choose_by))
-            line += "  dev " + "  ".join(
-                f"{n.upper()} {scores[n]:5.2f}" for n in shown if n in scores
-            )
-            line += "  best" if is_best else ""
+        if epoch.dev_scores:
+            line += self._scores(epoch.dev_scores) + "  best" * is_best
         self._say(line)
 
     def interrupted(self, out: object) -> None:
         command = "the same command without --force" if self.forced else "the same command"
         self._say(f"  the run is saved in {out}, and {command} resumes it")
+
+    def _scores(self, scores: Mapping[str, float]) -> str:
+        shown = dict.fromkeys((*SHOWN, self.recipe.training.choose_by))
+        return "  dev " + "  ".join(f"{n.upper()} {scores[n]:5.2f}" for n in shown if n in scores)
 
     def _title(self, epoch: int) -> str:
         total = str(self.recipe.training.epochs)

@@ -96,7 +96,7 @@ class Batches:
     """Batches of `size` examples, in at most `buckets` widths that leave the least padding.
 
     No bucket spans one of the lengths in `breaks`. `most_rows` gives the largest batch that a
-    width can afford.
+    width can afford. `weights` says how often an epoch holds each example, on average.
     """
 
     def __init__(
@@ -107,7 +107,9 @@ class Batches:
         buckets: int = 4,
         breaks: Iterable[int] = (),
         most_rows: Callable[[int], int] | None = None,
+        weights: Sequence[float] | None = None,
     ) -> None:
+        self._weights = None if weights is None else np.array(weights, float)
         self._examples, lengths = examples, [example.length for example in examples]
         widths = [*choose_widths(lengths, buckets), *breaks]
         self._buckets = [
@@ -121,7 +123,22 @@ class Batches:
         ]
 
     def __len__(self) -> int:
-        return sum(math.ceil(len(bucket.members) / bucket.rows) for bucket in self._buckets)
+        return sum(math.ceil(self._size(bucket) / bucket.rows) for bucket in self._buckets)
+
+    def _size(self, bucket: Bucket) -> int:
+        """Its examples in an epoch. Every epoch has as many, and so as many batches."""
+        if self._weights is None:
+            return len(bucket.members)
+        return max(1, round(self._weights[bucket.members].sum()))
+
+    def _draw(self, bucket: Bucket, rng: np.random.Generator) -> list[int]:
+        """By systematic sampling, in which a weight of 2.5 gives two copies or three."""
+        order = rng.permutation(bucket.members)
+        if self._weights is None:
+            return order.tolist()
+        ends, size = np.cumsum(self._weights[order]), self._size(bucket)
+        points = (np.arange(size) + rng.random()) * ends[-1] / size
+        return rng.permutation(order[np.searchsorted(ends[:-1], points, "right")]).tolist()
 
     def shuffled(
         self, seed: int | Sequence[int], *, start: int = 0, devices: int = 1
@@ -132,7 +149,7 @@ class Batches:
         """
         rng, plan = np.random.default_rng(seed), []
         for bucket in self._buckets:
-            order, rows = rng.permutation(bucket.members).tolist(), bucket.rows
+            order, rows = self._draw(bucket, rng), bucket.rows
             plan += [(bucket, order[at : at + rows]) for at in range(0, len(order), rows)]
         # Each is padded when its turn comes, since a transformer's states may lie on disk.
         for index in rng.permutation(len(plan))[start:]:

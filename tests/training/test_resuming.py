@@ -12,7 +12,7 @@ import pytest
 
 import jaxparse
 from jaxparse import JaxparseError, Parser
-from jaxparse._training import entry, loop
+from jaxparse._training import corpus, entry, loop
 from jaxparse._training.corpus import prepare_corpus
 from jaxparse._training.step import Trainer
 from jaxparse.evaluation import score
@@ -213,6 +213,42 @@ def test_training_goes_on_from_a_model_with_new_words_labels_and_partial_trees(u
     assert (parsed.upos, parsed.heads, parsed.labels) == (new.upos, new.heads, new.labels)
     assert score(TRAIN[6:], parser.parse(TRAIN[6:])).uas > 40
     check_tree(parsed)
+
+
+def test_a_starting_model_that_no_epoch_beats_is_kept_as_it_was(unbroken, tmp_path):
+    """The run is weighted, and is stopped after each of its epochs."""
+    wrong = [s.with_tree(range(len(s)), ["root", *["zap"] * (len(s) - 1)]) for s in TRAIN]
+    recipe, old = RECIPE.override(["training.epochs=2"]), unbroken[1]
+    options = {"init": unbroken[0], "weights": np.resize([0.5, 1], len(wrong))}
+    whole = train(None, recipe, wrong, **options).summary
+
+    def stop(_):
+        raise KeyboardInterrupt
+
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            train(tmp_path, recipe, wrong, on_epoch=stop, **options)
+    for result in [train(tmp_path, recipe, wrong, **options) for _ in range(2)]:
+        summary = result.summary
+        assert [(e.epoch, e.loss) for e in summary.epochs] == [
+            (1, whole.epochs[0].loss),
+            (2, whole.epochs[1].loss),
+        ]
+        assert summary.best_epoch == 0
+        assert summary.initial_scores == old.summary.epochs[old.summary.best_epoch - 1].dev_scores
+        for parser in (result.parser, Parser.load(tmp_path)):
+            assert parser.labels == old.parser.labels
+            assert all(map(np.array_equal, weights(parser), weights(old.parser)))
+
+
+def test_a_run_that_an_earlier_release_began_keeps_its_few_held_out_sentences(
+    tmp_path, monkeypatch
+):
+    recipe = tiny("sparse-fo", "training.epochs=1", "training.hold_out=0.25")
+    with monkeypatch.context() as earlier:
+        earlier.setattr(corpus, "FEWEST_HELD_OUT", 5)
+        train(tmp_path, recipe, TRAIN[:20], None)
+    assert train(tmp_path, recipe, TRAIN[:20], None).summary.held_out == 5
 
 
 def test_going_on_by_name_keeps_the_stored_settings(unbroken):
