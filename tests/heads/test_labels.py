@@ -94,8 +94,8 @@ def test_a_format_1_model_keeps_its_one_root_and_its_one_root_label():
 
 def test_unlabelled_trees_train_and_choose_an_epoch():
     unlabelled = [s.with_tree(s.heads, [None] * len(s)) for s in sample("train", longest=8)]
-    recipe = tiny("sparse-fo", "training.hold_out=0.8", "training.choose_by=las")
-    result = jaxparse.train(recipe, unlabelled[:13], progress=False)
+    recipe = tiny("sparse-fo", "training.hold_out=0.5", "training.choose_by=las")
+    result = jaxparse.train(recipe, (unlabelled * 2)[:20], progress=False)
     summary = result.summary
     assert (summary.held_out, summary.partial) == (10, 0)
     assert summary.epochs[summary.best_epoch - 1].dev_uas == max(e.dev_uas for e in summary.epochs)
