@@ -1,5 +1,7 @@
 """Heads. Each owns one output: its vocabulary, targets, loss, prediction, writing and metrics."""
 
+from jaxparse._heads.arc_hybrid import ArcHybridHead
+from jaxparse._heads.arc_standard import ArcStandardHead
 from jaxparse._heads.base import Context, Encoded, Head, Request
 from jaxparse._heads.boundaries import BoundaryHead
 from jaxparse._heads.character_tree import CharacterTreeHead
@@ -23,6 +25,8 @@ HEADS: list[type[Head]] = [
     TreeHead,
     CharacterTreeHead,
     PointerHead,
+    ArcHybridHead,
+    ArcStandardHead,
 ]
 
 __all__ = ["HEADS", "Context", "Encoded", "Head", "Request"]

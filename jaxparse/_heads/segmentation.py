@@ -12,6 +12,7 @@ from jaxparse._heads.base import Context, Encoded, Head, PerSentence, Request, T
 from jaxparse._heads.losses import class_loss
 from jaxparse._heads.tags import TagHead, classify
 from jaxparse._recipes import Recipe
+from jaxparse._transitions.character_trees import CharacterTree, to_words
 from jaxparse.features._characters import CONTINUES, STARTS, Text, boundaries, spell
 from jaxparse.features._vocabulary import ABSENT, Classes, Vocabularies
 from jaxparse.nn._combined import align
@@ -77,6 +78,15 @@ class SegmentationHead(Head):
 def with_words(text: Text, sizes: Sequence[int]) -> Sentence:
     """Raw text cut into words of so many characters. Words that were given stay."""
     return Sentence.from_raw(text, sizes) if isinstance(text, RawText) else text
+
+
+def with_character_tree(text: Text, tree: CharacterTree, column: str) -> Sentence:
+    """Its words, heads and labels, and its tags unless the model learned none."""
+    words = to_words(tree)
+    sentence = with_words(text, words.sizes).without_ratings()
+    if "_" not in words.tags:
+        sentence = sentence.with_columns(**{column: words.tags})
+    return sentence.with_tree(words.heads, words.labels)
 
 
 def gold_classes(sizes: Sequence[int], tags: Int[np.ndarray, " words"]) -> Int[np.ndarray, " N"]:

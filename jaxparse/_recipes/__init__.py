@@ -2,7 +2,12 @@
 
 from jaxparse._recipes.changes import continue_from, differences, override_search
 from jaxparse._recipes.recipe import Recipe, Settings
-from jaxparse._recipes.sections import DecoderConfig, PointerConfig, TrainingConfig
+from jaxparse._recipes.sections import (
+    DecoderConfig,
+    PointerConfig,
+    TrainingConfig,
+    TransitionConfig,
+)
 from jaxparse._recipes.stages import stage_recipes
 
 __all__ = [
@@ -11,6 +16,7 @@ __all__ = [
     "Recipe",
     "Settings",
     "TrainingConfig",
+    "TransitionConfig",
     "continue_from",
     "differences",
     "override_search",

@@ -70,6 +70,15 @@ _CHARACTERS = """
     training.beta2=0.9 training.clip=5
 """
 
+# The sizes and the schedule are those of `char-pointer` in the experiments on a CPU.
+_CHARACTER_TRANSITIONS = f"""{_CHARACTERS}
+    decoder=arc-standard decoder.beam=10 scorer.pointer_size=0
+    embeddings.word_size=100 encoder.layers=2 encoder.lstm_size=200 encoder.dropout=0.25
+    encoder.mlp_size=200 scorer.label_size=48
+    training.epochs=24 training.dev_every=2 training.batch_size=16 training.learning_rate=3e-3
+    training.average=true training.recency=8
+"""
+
 RECIPES = {
     "default": _DEFAULT,
     "pipeline": _PIPELINE,
@@ -77,6 +86,8 @@ RECIPES = {
     "chinese": _CHINESE,
     "char-pointer": f"{_CHARACTERS} decoder=pointer",
     "char-eisner": f"{_CHARACTERS} tagger.enabled=true",
+    "char-transition": _CHARACTER_TRANSITIONS,
+    "lstm2-transition": "encoder.layers=2 decoder=arc-hybrid",
     **{
         f"{encoder}-{order}": f"{_STUDY_ENCODERS[encoder]} {_STUDY_ORDERS[order]}"
         for encoder in _STUDY_ENCODERS

@@ -3,6 +3,7 @@
 from jaxparse._errors import RecipeError
 from jaxparse._recipes import old_keys
 from jaxparse._recipes.recipe import Recipe, Settings, by_component
+from jaxparse._recipes.sections import DecoderConfig
 
 # What may differ when a trained model is run, and besides that when it is trained further.
 _RUN_SETTINGS = (
@@ -41,8 +42,9 @@ def continue_from(trained: Recipe, recipe: Recipe) -> Recipe:
     )
     keys = [key for key, value in known.items() if value is not None]
     free = [key for key in keys if key in _RUN_SETTINGS or key.endswith("dropout")]
-    if trained.units == "words" and not trained.decoder.parts:  # Arc scores serve any of them.
-        free += ["decoder.kind", "loss"]
+    is_graph_based = all(isinstance(each.decoder, DecoderConfig) for each in (trained, recipe))
+    if is_graph_based and trained.units == "words" and not trained.decoder.parts:
+        free += ["decoder.kind", "loss"]  # Arc scores serve any of them.
     _allow_only(trained, recipe, [*free, *_TRAINING_SETTINGS])
     return recipe
 

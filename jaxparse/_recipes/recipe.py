@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import BeforeValidator, Field, SerializeAsAny
+from pydantic import BeforeValidator, SerializeAsAny
 
 from jaxparse._errors import RecipeError
 from jaxparse._recipes import old_keys, sections
 from jaxparse._recipes.catalogue import RECIPES
 from jaxparse._recipes.encoders import EncoderConfig, LstmConfig, config_class, encoder_config
-from jaxparse._recipes.sections import DECODERS, DecoderConfig, PointerConfig, Section
+from jaxparse._recipes.sections import DECODERS, DecoderConfig, Section
 
 Settings = Mapping[str, Any] | Iterable[str]
 
@@ -43,7 +43,7 @@ class Recipe(Section):
     scorer: sections.ScorerConfig = sections.ScorerConfig()
     sparse: sections.AddedSparseConfig = sections.AddedSparseConfig()
     tagger: sections.TaggerConfig = sections.TaggerConfig()
-    decoder: Annotated[DecoderConfig | PointerConfig, Field(discriminator="kind")] = DecoderConfig()
+    decoder: sections.AnyDecoder = DecoderConfig()
     loss: Literal["margin", "crf", "heads"] = "margin"
     training: sections.TrainingConfig = sections.TrainingConfig()
     tokenizer: sections.TokenizerConfig = sections.TokenizerConfig()

@@ -5,7 +5,7 @@ of a new setting gives the behaviour from before it existed.
 """
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -179,7 +179,37 @@ class PointerConfig(Section):
             yield "decoder: the pointer reads siblings and grandparents only"
 
 
-DECODERS = {"eisner": DecoderConfig, "mst": DecoderConfig, "pointer": PointerConfig}
+# Each left-to-right transition system, and the units that it reads.
+TRANSITION_SYSTEMS = {"arc-hybrid": "words", "arc-standard": "characters"}
+
+
+class TransitionConfig(Section):
+    """Left-to-right search over the actions of a transition system."""
+
+    kind: Literal["arc-hybrid", "arc-standard"] = "arc-hybrid"
+    beam: Annotated[int, Field(ge=1, le=100)] = 1
+    # The beam is always a scan. This serves to bring non-projective gold trees within reach.
+    backend: Literal["auto", "native", "scan"] = "auto"
+    # No setting, but every decoder says which parts it scores.
+    parts: ClassVar[Parts] = ()
+
+    def unmet_needs(self, recipe: Any) -> Iterator[str]:
+        if recipe.units != (units := TRANSITION_SYSTEMS[self.kind]):
+            yield f"the decoder {self.kind} needs units={units}"
+        if recipe.encoder.kind == "sparse" or recipe.sparse.hash_bits:
+            yield f"the decoder {self.kind} reads a neural encoder's states, not sparse features"
+        if recipe.loss == "crf":
+            yield f"the decoder {self.kind} cannot sum over trees; set loss=margin or loss=heads"
+
+
+DECODERS: dict[str, type[Section]] = {
+    **dict.fromkeys(("eisner", "mst"), DecoderConfig),
+    "pointer": PointerConfig,
+    **dict.fromkeys(TRANSITION_SYSTEMS, TransitionConfig),
+}
+AnyDecoder = Annotated[
+    DecoderConfig | PointerConfig | TransitionConfig, Field(discriminator="kind")
+]
 
 
 class TrainingConfig(Section):

@@ -21,18 +21,18 @@ class Ensemble:
         self._stages, recipes = stages, [stage.recipe for stage in stages]
         if len({recipe.units for recipe in recipes}) > 1:
             raise JaxparseError("the parsers of an ensemble must all read words, or all characters")
+        heads = [(head, stage.recipe) for stage in stages for head in stage.outputs]
+        for head, _ in heads:
+            if type(head).average is Head.average:
+                raise JaxparseError(f"parsers with a {head.name} head cannot form an ensemble")
         # The search of the highest order, over every kind of part that some member scores.
         self.recipe = max(recipes, key=lambda recipe: len(recipe.decoder.parts)).override(
             {"decoder.parts": [part for recipe in recipes for part in recipe.decoder.parts]},
             {"loss": "margin"} if any(recipe.loss == "margin" for recipe in recipes) else {},
         )
         self.needs = tuple(dict.fromkeys(column for stage in stages for column in stage.needs))
-        heads = [(head, stage.recipe) for stage in stages for head in stage.outputs]
         if len(tags := {recipe.tags for head, recipe in heads if recipe.tags in head.fills}) > 1:
             raise JaxparseError("the parsers of an ensemble must predict the same column of tags")
-        for head, _ in heads:
-            if type(head).average is Head.average:
-                raise JaxparseError(f"parsers with a {head.name} head cannot form an ensemble")
         recipe = self.recipe.override({"tags": tags.pop()} if tags else {})
         vocabularies = functools.reduce(extend, (stage.vocabularies for stage in stages))
         # A column that one member reads is not predicted by the others.

@@ -137,12 +137,7 @@ class MLPScorer(nn.Module):
                 factors[role] = jnp.exp(2 * jnp.clip(layer(in_role[role]), -TERM_LIMIT, TERM_LIMIT))
             return PartMLP(factors, self.param(f"{table}_output", glorot, (size, 1))[:, 0])
 
-        label = LabelMLP(
-            Dense(size, name="label_head", use_bias=False)(given["head"]),
-            Dense(size, name="label_dependent")(given["dependent"]),
-            self.param("label_kernel", glorot, (size, self.labels)),
-            self.param("label_bias", nn.initializers.zeros, (self.labels,)),
-        )
+        label = mlp_labels(self, size, self.labels, given["head"], given["dependent"])
         return NeuralScorer({table: part(table) for table in ("arcs", *self.parts)}, label)
 
 
@@ -206,6 +201,17 @@ def with_one(values: Float[Array, "*rows size"]) -> Float[Array, "*rows size+1"]
 
 def hidden_layer(name: str, size: int, states: States, dropout: SentenceDropout) -> States:
     return dropout.units(name, nn.elu(Dense(size, name=name)(states)))
+
+
+def mlp_labels(
+    module: nn.Module, size: int, labels: int, heads: States, dependents: States
+) -> LabelMLP:
+    return LabelMLP(
+        Dense(size, name="label_head", use_bias=False)(heads),
+        Dense(size, name="label_dependent")(dependents),
+        module.param("label_kernel", glorot, (size, labels)),
+        module.param("label_bias", nn.initializers.zeros, (labels,)),
+    )
 
 
 def biaffine_labels(

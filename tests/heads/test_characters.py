@@ -31,7 +31,10 @@ PIECES = [
 ]
 
 
-@pytest.fixture(scope="module", params=["chinese", "char-pointer"])
+@pytest.fixture(
+    scope="module",
+    params=["chinese", "char-pointer", pytest.param("char-transition", marks=pytest.mark.slow)],
+)
 def parser(request):
     return untrained(tiny(request.param), chinese("train"), scale=1.0)
 
@@ -130,9 +133,9 @@ def test_the_longest_text_is_parsed(parser):
 
 def test_alternatives_and_confidences_are_given_or_refused(parser):
     raw = [Sentence.from_text("我 們 喜歡")]
-    if parser.recipe.name == "char-pointer":
+    if parser.recipe.name != "chinese":
         for option in ("confidence", "keep_annotated"):
-            with pytest.raises(JaxparseError, match="char-pointer builds one tree"):
+            with pytest.raises(JaxparseError, match=f"{parser.recipe.name} builds one tree"):
                 parser.parse(raw, **{option: True})
         return
     [trees] = parser.parse_top_k(raw, 3, confidence=True, keep_annotated=True)

@@ -66,6 +66,7 @@ def test_a_label_alone_tells_the_root_only_if_it_never_stood_elsewhere():
     [
         "sparse-fo",
         pytest.param("biaffine-so loss=crf decoder.exact_up_to=0", marks=pytest.mark.slow),
+        pytest.param("lstm2-transition", marks=pytest.mark.slow),
         pytest.param(
             "char-pointer encoder.dropout=0 training.batch_size=6", marks=pytest.mark.slow
         ),

@@ -14,7 +14,7 @@ def assert_exports(stage, sentences, width):
     trainer, predictor = Trainer(stage), Predictor(stage)
     state, rows = trainer.state_shapes(), 8 * trainer.devices.count
     step = functools.partial(train_step, stage, trainer.devices)
-    has_extras = stage.recipe.loss != "margin" and stage.recipe.decoder.kind != "pointer"
+    has_extras = stage.recipe.loss != "margin" and stage.recipe.decoder.kind in ("eisner", "mst")
     request = Request(2, confidence=True, keep_annotated=True) if has_extras else Request()
     queries = stack(predictor.queries(sentences, request), rows, width)
     for function, arguments in [

@@ -43,12 +43,17 @@ COMBINATIONS = [
     "default",
     "default inputs=tags loss=crf encoder.dtype=bfloat16",
     "small-data",
+    "lstm2-transition",
+    "default decoder=arc-hybrid decoder.beam=4",
+    "char-transition",
     "char-eisner",
     "chinese decoder.parts=grandparents loss=margin",
     "char-pointer decoder.parts=siblings,grandparents encoder.tagger=true",
     "char-pointer decoder.order=left-to-right decoder.weights=frozen decoder.beam=1",
 ]
 QUICK = ["lstm2-so loss=margin", "sparse-sib loss=crf", *COMBINATIONS[-4::2]]
+QUICK += ["lstm2-transition", "char-transition"]
+PROJECTIVE = ("eisner", "arc-hybrid", "arc-standard")
 NO_DROPOUT = {f"{kind}dropout": 0 for kind in ("", "word_", "feature_", "embedding_")}
 
 
@@ -63,7 +68,7 @@ def build(description, *, dropout=True):
     sentences = SENTENCES[recipe.units]
     stage, _ = new_stage(recipe, sentences)
     examples, projectivized = stage.training_set(sentences)
-    assert projectivized == (len(NON_PROJECTIVE) if recipe.decoder.kind == "eisner" else 0)
+    assert projectivized == (len(NON_PROJECTIVE) if recipe.decoder.kind in PROJECTIVE else 0)
     return stage, sentences, examples
 
 
@@ -87,6 +92,8 @@ def parse(stage, params):
 
 
 def target_of(example):
+    if "transitions" in example.arrays[1]:
+        return example.arrays[1]["transitions"].oracle
     gold = example.arrays[1]["tree"]
     return getattr(gold, "words", gold).target
 
@@ -103,7 +110,7 @@ def test_a_stage_moves_every_parameter_and_learns_a_batch_by_heart(description):
     assert 0 <= min(losses) + 1e-3 < losses[0] / 10
 
     parsed = parse(stage, params)
-    reachable = 5 if stage.recipe.decoder.kind == "eisner" else len(sentences)
+    reachable = 5 if stage.recipe.decoder.kind in PROJECTIVE else len(sentences)
     assert columns(parsed[:reachable]) == columns(sentences[:reachable])
     if stage.recipe.loss != "heads":
         for example, found in zip(examples, parsed, strict=True):
@@ -132,7 +139,15 @@ def test_untrained_weights_give_one_labelled_tree(name, scale):
 
 
 @pytest.mark.parametrize(
-    "name", ["lstm1-fo", "sparse-fo", "default", "chinese encoder=attention", "char-pointer"]
+    "name",
+    [
+        "lstm1-fo",
+        "sparse-fo",
+        "default",
+        "chinese encoder=attention",
+        "char-pointer",
+        "lstm2-transition",
+    ],
 )
 def test_padding_changes_no_loss_or_dropout_and_empty_rows_have_no_loss(name):
     stage, _, examples = build(name)

@@ -1,0 +1,73 @@
+"""The transition-based parsers as users meet them. Their weights here are random."""
+
+import jax
+import numpy as np
+import pytest
+
+from jaxparse import JaxparseError, Parser, Recipe
+from jaxparse._recipes import continue_from
+from jaxparse._stages import new_stage
+from jaxparse.treebank import check_tree, is_projective
+from tests.support import params_of, predictor_of, sample, tagged, tiny, untrained
+
+
+@pytest.fixture(scope="module")
+def parser():
+    return untrained(
+        tiny("lstm2-transition", "encoder=attention", "encoder.layers=1"), sample("dev")
+    )
+
+
+@pytest.mark.parametrize("scale", [1, 0, 1e30, np.nan])
+def test_any_weights_give_one_projective_tree(parser, scale):
+    params = jax.tree.map(lambda array: np.asarray(array) * np.float32(scale), params_of(parser))
+    sentences = [*sample("train", longest=8), tagged(["alone"])]
+    for sentence in Parser([(predictor_of(parser), params)]).parse(sentences):
+        check_tree(sentence)
+        assert is_projective(sentence.heads)
+        assert sentence.heads.count(0) == 1
+        assert [label == "root" for label in sentence.labels] == [h == 0 for h in sentence.heads]
+
+
+def test_what_needs_the_scores_of_all_trees_is_refused(parser):
+    sentences = sample("dev")[:1]
+    for call in (
+        lambda: parser.parse(sentences, confidence=True),
+        lambda: parser.parse(sentences, keep_annotated=True),
+        lambda: parser.parse_top_k(sentences, 2),
+        lambda: parser.analyze(sentences),
+    ):
+        with pytest.raises(JaxparseError, match="lstm2-transition builds one tree step by step"):
+            call()
+    with pytest.raises(JaxparseError, match="cannot form an ensemble"):
+        Parser.ensemble([parser, parser])
+    with pytest.raises(JaxparseError, match=r"decoder\.kind cannot change after training"):
+        continue_from(Recipe.named("lstm2-fo"), Recipe.named("lstm2-transition"))
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "message"),
+    [
+        ("lstm2-transition", "encoder=sparse", "not sparse features"),
+        ("small-data", "decoder=arc-hybrid", "not sparse features"),
+        ("lstm2-transition", "loss=crf", "cannot sum over trees"),
+        ("lstm2-transition", "decoder.parts=siblings", "unknown setting"),
+        ("lstm2-transition", "decoder=arc-standard", "needs units=characters"),
+        ("chinese", "decoder=arc-hybrid", "needs units=words"),
+    ],
+)
+def test_impossible_recipes_are_refused(name, setting, message):
+    with pytest.raises(JaxparseError, match=message):
+        Recipe.named(name).override([setting])
+
+
+def test_partial_trees_stay_open_for_the_dynamic_oracle_and_are_refused_by_the_static_one():
+    partial = tagged("abcd", None, [2, "_", "_", 3], ["det", "_", "_", "obj"])
+    crossing = tagged("abcd", None, [3, 4, "_", "_"], ["det", "det", "_", "_"])
+    sentences = [partial, crossing]
+    [head] = new_stage(tiny("lstm2-transition"), sentences)[0].heads
+    (kept, moved), changed = head.targets(sentences)
+    assert (kept.oracle.tolist(), changed) == ([-1, 2, -1, -1, 3], 1)
+    assert (moved.oracle != moved.heads).sum() == 1
+    with pytest.raises(JaxparseError, match="char-transition learns from whole trees only"):
+        new_stage(tiny("char-transition"), sentences)[0].training_set(sentences)
