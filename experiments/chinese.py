@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 import jaxparse
-from experiments._papers.chinese import PRESETS, STUDY, VARIANTS
+from experiments._papers.chinese import STUDY, VARIANTS, sized
 from experiments._reporting.chinese import summarize, write_report
 from experiments._running.command import Experiment, Folder, Names, Options
 from experiments._running.datasets import CHINESE_SAMPLE, Dataset, sample_treebank
@@ -38,15 +38,10 @@ class _Options(Options):
 def _plan(options: _Options) -> list[Run]:
     if unknown := [name for name in options.variants or [""] if name not in VARIANTS]:
         raise JaxparseError(f"--variants takes any of {', '.join(VARIANTS)}, not {unknown[0]!r}")
-    preset = PRESETS[options.preset or ("sample" if options.uses_sample else "cpu")]
+    preset = options.preset or ("sample" if options.uses_sample else "cpu")
     names = list(dict.fromkeys(options.variants))
-    recipes = [
-        # The recipe chinese has its own sizes, which were chosen for a CPU.
-        Recipe.named(recipe).override(settings, () if recipe == "chinese" else preset)
-        for recipe, settings, _ in map(VARIANTS.__getitem__, names)
-    ]
     runs = []
-    recipes = apply_settings([(recipe, options.settings) for recipe in recipes])
+    recipes = apply_settings([(sized(name, preset), options.settings) for name in names])
     for dataset in map(_with_penn_tags, options.load(_find_treebanks(options))):
         for name, recipe in zip(names, recipes, strict=True):
             configuration = Configuration(

@@ -31,8 +31,8 @@ class _Options(Options):
     out: Folder = Path("runs/grid")
     """The folder for records, checkpoints, predictions and the report."""
     recipes: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME|FILE.toml ...")] = paper.SYSTEMS
-    """lstm1, lstm2, biaffine or sparse, with -fo, -sib, -so or -to; default; small-data; or a
-    file of settings, which goes by its own name."""
+    """lstm1, lstm2, biaffine or sparse, with -fo, -sib, -so or -to; lstm2-transition; default;
+    small-data; or a file of settings, which goes by its own name."""
     sweep: Annotated[
         list[list[str]], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="KEY=A,B,C ...")
     ] = dataclasses.field(default_factory=list)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from jaxparse import Recipe
+
 TITLE = "A Top-down Model for Character-level Chinese Dependency Parsing"
 # Its Table 1 rounds the training sentences to thousands.
 SENTENCES = range(15_500, 17_000)
@@ -10,7 +12,7 @@ SENTENCES = range(15_500, 17_000)
 class Variant(NamedTuple):
     recipe: str
     settings: tuple[str, ...] = ()
-    # SEG, POS and DEP in the paper's Table 2, on the Penn Chinese Treebank 5.
+    # SEG, POS and DEP in the paper's Tables 2 and 3, on the Penn Chinese Treebank 5.
     published: tuple[float, float, float] | None = None
 
 
@@ -33,6 +35,8 @@ TABLE_2 = {
 STUDY = TABLE_2 | {
     "left-to-right": Variant("char-pointer", ("decoder.order=left-to-right",)),
     "char-eisner": Variant("char-eisner"),
+    # Its Kurita17(8-gram).
+    "char-transition": Variant("char-transition", published=(97.70, 93.37, 79.38)),
 }
 VARIANTS = STUDY | {
     "char-eisner-so": Variant("char-eisner", ("decoder.parts=grandparents", "loss=margin")),
@@ -84,3 +88,15 @@ PRESETS: dict[str, tuple[str, ...]] = {
         "training.buckets=1",
     ),
 }
+
+
+def sized(variant: str, preset: str) -> Recipe:
+    """A variant's recipe at the sizes of a preset."""
+    name, settings, _ = VARIANTS[variant]
+    recipe = Recipe.named(name)
+    if name == "chinese":  # It has its own sizes, which were chosen for a CPU.
+        return recipe
+    if name == "char-transition":  # For a fair comparison it differs in the decoder alone.
+        own = {"name": name, "decoder": recipe.decoder.model_dump(), "scorer.pointer_size": 0}
+        return sized("base", preset).override(own)
+    return recipe.override(settings, PRESETS[preset])

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from experiments._papers.chinese import PRESETS, SENTENCES, TABLE_2, TITLE, VARIANTS
+from experiments._papers.chinese import PRESETS, SENTENCES, TABLE_2, TITLE, VARIANTS, sized
 from experiments._reporting import charts
 from experiments._reporting.contrasts import ANY_LENGTH, METHOD, Contrast, estimate
 from experiments._reporting.formats import csv_table, escape_markdown, markdown_table, text_table
@@ -16,14 +16,13 @@ from experiments._running.datasets import CHINESE_SAMPLE
 from experiments._running.files import write_atomically
 from experiments._running.records import Configuration, Record
 from experiments._running.sentence_counts import Arcs
-from jaxparse import Recipe
 from jaxparse.display import printable
 from jaxparse.treebank import MAX_WORDS
 
 _TABLES = {
     "Table 2: higher-order information": tuple(TABLE_2),
     "Child order: inside-out (base) and left-to-right": ("base", "left-to-right"),
-    "Decoders": ("base", "char-eisner", "char-eisner-so", "chinese"),
+    "Decoders": ("base", "char-transition", "char-eisner", "char-eisner-so", "chinese"),
 }
 _MEASURES = ("SEG", "POS", "DEP", "UAS", "LAS")
 _KEY = (
@@ -33,6 +32,8 @@ _KEY = (
 _ARC_LENGTHS = {"root": 0, "1": 1, "2": 2, "3": 3, "4-5": 5, "6-10": 10, "11+": math.inf}
 _SENTENCE_LENGTHS = {"1-10": 10, "11-20": 20, "21-30": 30, "31-40": 40, "41+": math.inf}
 
+# What the pointer is compared with by length: the paper's own rival, and else a graph-based one.
+_RIVALS = ("char-transition", "char-eisner")
 _LEARNED = ("base", "grand", "sibling", "both")
 _FROZEN = tuple(f"{name}-frozen" for name in _LEARNED)
 _BY_LENGTH: tuple[tuple[str, Arcs, range], ...] = (
@@ -48,7 +49,8 @@ CONTRASTS = (
     ),
     *(Contrast(f"{name} − base", (name,), ("base",)) for name in VARIANTS if name != "base"),
     *(
-        Contrast(f"char-eisner − base, {title}", ("char-eisner",), ("base",), arcs, lengths)
+        Contrast(f"{rival} − base, {title}", (rival,), ("base",), arcs, lengths)
+        for rival in _RIVALS
         for title, arcs, lengths in _BY_LENGTH
     ),
 )
@@ -140,13 +142,11 @@ def _arrange(records: Sequence[Record]) -> list[_Study]:
 
 def _nearest_variant(run: Configuration) -> tuple[str, str, list[str]]:
     """The variant and the preset that name a run, and the settings in which it differs."""
-    own = {
-        name: variant for name, variant in VARIANTS.items() if variant.recipe == run.recipe["name"]
-    }
+    own = [name for name, variant in VARIANTS.items() if variant.recipe == run.recipe["name"]]
     candidates = [
-        (name, preset, run.changes(Recipe.named(variant.recipe).override(variant.settings, sizes)))
-        for name, variant in (own or VARIANTS).items()
-        for preset, sizes in ({"cpu": ()} if name == "chinese" else PRESETS).items()
+        (name, preset, run.changes(sized(name, preset)))
+        for name in own or VARIANTS
+        for preset in (["cpu"] if name == "chinese" else PRESETS)
     ]
     return min(candidates, key=lambda candidate: len(candidate[-1]))
 
@@ -167,12 +167,13 @@ def _table(study: _Study, names: Sequence[str]) -> list[list[str]]:
 def _differences(study: _Study) -> list[str]:
     runs = {name: cell for (name, changes), cell in study.runs.items() if not changes}
     published = {
-        name: variant.published[2] for name, variant in TABLE_2.items() if variant.published
+        name: variant.published[2] for name, variant in VARIANTS.items() if variant.published
     }
     lines = [["UAS", "difference", "the paper's DEP, on its own data"]]
     for contrast in CONTRASTS:
         if paired := contrast.pair(runs):
-            theirs = "–" if (gain := contrast.of(published)) is None else f"{gain:+.2f}"
+            gain = contrast.of(published) if contrast.takes_every_arc else None
+            theirs = "–" if gain is None else f"{gain:+.2f}"
             lines.append([contrast.title, str(estimate(contrast, [paired])), theirs])
     return ["### Differences", METHOD, markdown_table(lines)] if len(lines) > 1 else []
 
@@ -197,13 +198,13 @@ def _gammas(records: Sequence[Record]) -> str:
 
 
 def _figure_3(study: _Study) -> dict[str, charts.BarChart]:
-    """The pointer against Eisner, where the paper has it against a transition-based parser."""
-    compared = {"char-pointer": "base", "char-eisner": "char-eisner"}
+    """The pointer against the first of its rivals that has run."""
     runs = {name: study.runs[name, changes] for name, changes in sorted(study.runs, reverse=True)}
-    if not set(compared.values()) <= runs.keys():
+    rival = next(filter(runs.__contains__, _RIVALS), None)
+    if rival is None or "base" not in runs:
         return {}
     by_arc, by_sentence = {}, {}
-    for label, name in compared.items():
+    for label, name in {"char-pointer": "base", rival: rival}.items():
         scores = list(map(_paper_scores, runs[name].values()))
         gold = _pool(scores, "by_length", _ARC_LENGTHS, "words")
         found = _pool(scores, "by_system_length", _ARC_LENGTHS, "words")

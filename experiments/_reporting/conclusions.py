@@ -31,6 +31,7 @@ CONTRASTS = (
         for encoder in ("lstm2", "sparse")
         for name, order in [("siblings", "sib"), ("third order", "to")]
     ),
+    Contrast("lstm2: transition-based − first order", ("lstm2-transition",), ("lstm2-fo",)),
     *(
         Contrast(f"small-data − {name}", ("small-data",), (name,))
         for name in ("lstm2-fo", "sparse-so")

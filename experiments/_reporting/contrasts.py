@@ -39,6 +39,10 @@ class Contrast(NamedTuple):
         sides = (self.first, 1), (self.second, -1)
         return {name: sign / len(side) for side, sign in sides for name in side}
 
+    @property
+    def takes_every_arc(self) -> bool:
+        return self.arcs == "all" and self.sentence_lengths == ANY_LENGTH
+
     def of(self, scores: Mapping[str, float]) -> float | None:
         if not self.weights.keys() <= scores.keys():
             return None
@@ -47,7 +51,7 @@ class Contrast(NamedTuple):
     def is_known(self, records: Mapping[str, Record]) -> bool:
         if not all(name in records and records[name].by_sentence for name in self.weights):
             return False
-        if self.arcs == "all" and self.sentence_lengths == ANY_LENGTH:
+        if self.takes_every_arc:
             return True
         record = records[self.first[0]]
         return bool(self.takes(record) @ record.by_sentence[self.arcs].words >= FEWEST_ARCS)

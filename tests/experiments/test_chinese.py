@@ -67,17 +67,17 @@ def ctb(tmp_path):
     return tmp_path / "ctb"
 
 
-def test_the_ten_variants_run_once_and_fill_the_report(run, calls, out):
+def test_the_variants_run_once_and_fill_the_report(run, calls, out):
     result = run()
     assert result.status == 0, result.err
-    assert len({call.recipe for call in calls}) == len(STUDY) == 10
+    assert len({call.recipe for call in calls}) == len(STUDY) == 11
     assert "sample figures" in result.out
     page = (out / "report" / "chinese.md").read_text(encoding="utf-8")
     assert page.count("\n## ") == 2
     assert "(80.25)" not in page + result.out
     for part in [*(f"| {name} " for name in STUDY), " 80.25 |", "head 0.12", "sentence-length.png"]:
         assert part in page
-    assert (run().out, len(calls)) == (result.out, 10)
+    assert (run().out, len(calls)) == (result.out, 11)
 
 
 def test_presets_and_settings_size_the_networks_and_are_reported_apart(run, calls, out):
@@ -129,6 +129,32 @@ def test_figure_3_pools_to_the_whole_score(run, calls, out):
     assert min(bars) < scores["uas"] < max(bars)
 
 
+def test_the_transition_parser_is_sized_as_the_pointer_is(run, calls):
+    for preset in ("cpu", "paper"):
+        run("--variants", "base", "char-transition", "--preset", preset)
+        pointer, rival = (call.recipe for call in calls[-2:])
+        assert (rival.encoder.lstm_size, rival.training) == (
+            pointer.encoder.lstm_size,
+            pointer.training,
+        )
+    assert calls[1].recipe == jaxparse.Recipe.named("char-transition")
+    assert run("--report-only").out.count(" sizes\n") == 2
+
+
+def test_the_transition_parser_becomes_the_rival_once_it_has_run(run, calls, out, monkeypatch):
+    monkeypatch.setattr("experiments._reporting.contrasts.FEWEST_ARCS", 1)
+    figure = out / "report" / "chinese1-figure3-dependency-length.csv"
+    for rival in ("char-eisner", "char-transition"):
+        run("--variants", "base", rival)
+        assert rival in figure.read_text(encoding="utf-8")
+    assert "char-eisner" not in figure.read_text(encoding="utf-8")
+    page = (out / "report" / "chinese.md").read_text(encoding="utf-8").splitlines()
+    overall, *by_length = (line for line in page if line.startswith("| char-transition − base"))
+    assert "-0.87" in overall
+    assert by_length
+    assert not any("-0.87" in line for line in by_length)
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [(["--variants", "best"], "takes any of base-frozen"), (["--set", "beam=2"], "decoder.beam")],
@@ -142,6 +168,7 @@ def test_a_mistake_is_named_before_any_run(run, calls, flags, message):
 @pytest.mark.slow
 def test_real_runs_on_the_sample_learn_to_segment_and_parse(out, offline):
     command = [sys.executable, "-m", "experiments.chinese", "--variants", "both", "char-eisner"]
+    command.append("char-transition")
     printed = subprocess.check_output([*command, "--out", out], cwd=ROOT_FOLDER, text=True)
     assert "grandparent" in printed
     for record in read_records(out / "records").values():
