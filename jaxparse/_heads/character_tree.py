@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxparse._heads.base import Context, Encoded, Head, PerSentence, Request, Targets
-from jaxparse._heads.losses import LOSSES, Gold, head_selection
+from jaxparse._heads.losses import Gold, head_selection, tree_loss
 from jaxparse._heads.tree import TreeHead, Trees
 from jaxparse._recipes import DecoderConfig, Recipe
 from jaxparse._transitions.character_trees import WordTree, to_characters
@@ -63,7 +63,7 @@ class CharacterTreeHead(Head):
         if self._loss == "heads":  # Every character points, and among all characters.
             arcs = head_selection(search, scores, gold._replace(heads=pointers), lengths)
         else:
-            arcs = LOSSES[self._loss].tree(search, words, gold, counts)
+            arcs = tree_loss(self._loss, search, words, gold, counts)
         return arcs + self._tree.label_loss(self._loss, words, gold, counts)
 
     def given(self, texts: Sequence[Text], request: Request) -> Sequence[Any]:

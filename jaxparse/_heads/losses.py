@@ -102,5 +102,19 @@ LOSSES = {
 }
 
 
+def tree_loss(
+    loss: str, search: Search, scorer: PartScorer, gold: Gold, lengths: Lengths
+) -> PerSentence:
+    """The named loss, and with `decoder.pruning_loss` the same again on the arcs alone.
+
+    A gold arc that is pruned is missing from every rival tree. If the other parts make up for its
+    score, the pruned search finds no fault with it, and only the second term brings it back.
+    """
+    searches, config = [search], search.config
+    if config.pruning_loss and config.parts and loss != "heads":
+        searches.append(Search(config.model_copy(update={"parts": ()}), search.single_root))
+    return jnp.asarray(sum(LOSSES[loss].tree(each, scorer, gold, lengths) for each in searches))
+
+
 def _words_only(column: Ids, lengths: Lengths) -> Ids:
     return jnp.where(is_token(lengths, column.shape[1]), column, ABSENT)

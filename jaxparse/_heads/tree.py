@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 from jaxparse._errors import JaxparseError
 from jaxparse._heads.base import Context, Encoded, Head, PerSentence, Request, Targets
 from jaxparse._heads.labels import NOT_ROOT, Labels
-from jaxparse._heads.losses import LOSSES, Gold, class_loss
+from jaxparse._heads.losses import LOSSES, Gold, class_loss, tree_loss
 from jaxparse._heads.search import AnyScores, Search
 from jaxparse._recipes import DecoderConfig, Recipe
 from jaxparse.decoders import Scores
@@ -108,7 +108,7 @@ class TreeHead(Head):
         # Under one loss, an added sparse model would fit the data first and starve the other.
         return jnp.asarray(
             sum(
-                LOSSES[loss].tree(self.search, scorer, targets, lengths)
+                tree_loss(loss, self.search, scorer, targets, lengths)
                 + self.label_loss(loss, scorer, targets, lengths)
                 for loss, scorer in zip((self._recipe.loss, "margin"), scores.scorers, strict=False)
             )

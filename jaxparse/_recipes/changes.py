@@ -41,7 +41,7 @@ def continue_from(trained: Recipe, recipe: Recipe) -> Recipe:
         {key: known[key] for key in _INHERITED if key in known and given.get(key, True) is None}
     )
     keys = [key for key, value in known.items() if value is not None]
-    free = [key for key in keys if key in _RUN_SETTINGS or key.endswith("dropout")]
+    free = [key for key in keys if key in _RUN_SETTINGS or key.endswith(("dropout", "_loss"))]
     is_graph_based = all(isinstance(each.decoder, DecoderConfig) for each in (trained, recipe))
     if is_graph_based and trained.units == "words" and not trained.decoder.parts:
         free += ["decoder.kind", "loss"]  # Arc scores serve any of them.

@@ -146,6 +146,8 @@ class DecoderConfig(Section):
     # A longer sentence is decoded at higher order over a few candidate heads per word.
     exact_up_to: NonNegativeInt = 64
     candidates: Annotated[Size, Field(ge=2)] = 10
+    # Whether the arc scores, which choose those heads, are also trained as a parser of their own.
+    pruning_loss: bool = False
     # It changes no result, so checkpoints leave it out.
     backend: Literal["auto", "native", "scan"] = "auto"
 

@@ -131,6 +131,26 @@ def test_pruning_keeps_the_gold_tree_however_badly_it_scores():
     assert tree_score(scores, GOLD, LENGTHS)[0] == pytest.approx(expected, abs=1e-3)
 
 
+def test_the_pruning_loss_corrects_gold_arcs_that_the_pruned_search_never_sees():
+    # The gold arcs rank last, and the grandparent parts of the gold tree more than make up for it.
+    is_gold = np.asarray(jax.nn.one_hot(GOLD, SIZE, axis=1))
+    tables = {"arcs": -10 * is_gold, "grandparents": 100 * is_gold[:, None].repeat(SIZE, axis=1)}
+    scorer = TableScorer(jax.tree.map(jnp.array, tables))
+
+    def loss_and_gradient(**settings):
+        config = DecoderConfig(parts=("grandparents",), exact_up_to=0, candidates=2, **settings)
+        loss = jax.value_and_grad(
+            lambda s: losses.tree_loss("margin", Search(config), s, WHOLE, LENGTHS)[0]
+        )
+        return jax.jit(loss)(scorer)
+
+    assert loss_and_gradient()[0] == 0
+    loss, gradient = loss_and_gradient(pruning_loss=True)
+    assert loss == 4 * (10 + 1)
+    assert gradient.tables["arcs"][0, GOLD[0, 1:], np.arange(1, 5)].tolist() == [-1] * 4
+    assert not gradient.tables["grandparents"].any()
+
+
 @pytest.mark.parametrize("pieces", [1, 10**6])
 def test_dense_tables_are_the_same_whole_or_piece_by_piece(monkeypatch, pieces):
     monkeypatch.setattr(_parts, "VALUES_AT_ONCE", pieces)
