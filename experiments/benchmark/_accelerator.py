@@ -17,7 +17,7 @@ import numpy as np
 import jaxparse
 from experiments.benchmark import _first_losses, _peers
 from experiments.benchmark._comparison import compare
-from experiments.benchmark._parsers import load_data
+from experiments.benchmark._models import load_data
 from experiments.benchmark._section import Report, Settings, figure, progress
 from experiments.benchmark._timing import time_side_by_side
 from experiments.benchmark._workloads import OURS, Workload

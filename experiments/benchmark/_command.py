@@ -22,6 +22,7 @@ from experiments.benchmark import (
     _parsers,
     _peers,
     _speed,
+    _streaming,
     _training,
 )
 from experiments.benchmark._section import DisagreementError, Report, Settings
@@ -32,8 +33,8 @@ SECTIONS: dict[str, Callable[[Settings], Report]] = {
     "memory": _memory.measure,
     "growth": _growth.measure,
     "functions": _functions.measure,
-    "parsers": _parsers.measure_speed,
-    "command": _parsers.measure_command,
+    "parsers": _parsers.measure,
+    "command": _streaming.measure,
     "characters": _characters.measure,
 }
 # Run only when it is named.
@@ -54,7 +55,7 @@ class _Options:
     data: Annotated[Path | None, tyro.conf.arg(metavar="DIR")] = None
     """One treebank's folder, for the sections that run parsers. By default the sample."""
     models: Annotated[tuple[Path, ...], tyro.conf.arg(metavar="DIR ...")] = ()
-    """Trained parsers for those sections, in place of briefly trained ones."""
+    """Trained parsers for those sections, in place of those that the benchmark trains."""
     rounds: int = 5
     """How many turns each library gets at each measurement."""
     trial: bool = False
@@ -73,7 +74,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.rounds < 1:
         return _fail(f"--rounds must be at least 1, not {options.rounds}")
 
-    settings = Settings(options.rounds, options.trial, options.data, options.models)
+    settings = Settings(options.rounds, options.trial, options.data, options.models, options.out)
     started = datetime.datetime.now(datetime.UTC)
     stem = options.out / f"{started:%Y-%m-%dT%H-%M-%S}"
     record: dict[str, Any] = {

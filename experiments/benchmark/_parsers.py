@@ -1,107 +1,115 @@
-"""Whole parsers from file to file, beside SuPar and UDPipe 1, and as a command."""
+"""Whole commands from file to file, beside SuPar and UDPipe 1, with each parser's accuracy."""
 
-import functools
-import itertools
+import collections
+import statistics
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
+from typing import NamedTuple, get_args
 
 import jaxparse
 from experiments._reporting.formats import escape_markdown
-from experiments._running.datasets import ENGLISH_SAMPLE, Dataset, load_dataset, sample_treebank
-from experiments.benchmark._peer_parsers import SUPAR, UDPIPE, FileToFile, installed_peers
-from experiments.benchmark._process import run_command
-from experiments.benchmark._section import Report, Settings, figure
-from experiments.benchmark._timing import time_side_by_side
-from jaxparse.treebank import find_treebanks, read, write
+from experiments._running.datasets import Dataset
+from experiments.benchmark import _models, _peer_parsers
+from experiments.benchmark._peer_parsers import Input
+from experiments.benchmark._process import CAN_PIN, one_core, run_command
+from experiments.benchmark._section import Report, Settings, figure, progress
+from jaxparse import evaluation
+from jaxparse.treebank import Sentence, read, running_text, write
 
-RECIPES = ("default", "lstm1-fo", "sparse-fo")
-_BRIEFLY = (
-    "training.epochs=1",
-    "training.buckets=1",
-    "training.max_length=40",
-    "training.hold_out=0",
-)
+INPUTS: tuple[Input, ...] = get_args(Input)
 
 
-def measure_speed(settings: Settings) -> Report:
-    data = load_data(settings)
+class Contender(NamedTuple):
+    name: str
+    reads: Input
+    model: Path
+    is_peer: bool
+
+    def seconds(self, source: Path, target: Path, cache: Path) -> float:
+        if self.is_peer:
+            arguments = "parse", self.name, self.model, source, target
+            return run_command(*arguments, cache=cache, module=_peer_parsers.__name__).seconds
+        options = "--format", "document" if self.reads == "raw text" else "conllu", "-o", target
+        return run_command("parse", self.model, source, *options, cache=cache).seconds
+
+
+def measure(settings: Settings) -> Report:
+    data = _models.load_data(settings)
     test = data.test[:3] if settings.trial else data.test
+    # No sentence comes twice, which would flatter a parser that remembers its work on words.
+    corpus = test if settings.trial else [*data.train, *data.dev, *data.test]
+    words, contenders = sum(map(len, corpus)), _contenders(settings, data)
+    times: dict[Contender, dict[str, list[float]]] = {
+        each: collections.defaultdict(list) for each in contenders
+    }
+    scores = {}
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        source, target = folder / "test.conllu", folder / "parsed.conllu"
-        write(test, source)
-        contenders = {
-            name: _file_to_file(jaxparse.Parser.load(model))
-            for name, model in _models(settings, data, folder, RECIPES).items()
-        }
-        contenders |= installed_peers(data.train[::10], folder)
-        runs = {name: functools.partial(run, source, target) for name, run in contenders.items()}
-        timings = time_side_by_side(runs, settings.rounds)
+        folder, target = Path(name), Path(name, "parsed.conllu")
+        small, large = _inputs(test, folder / "test"), _inputs(corpus, folder / "corpus")
+        for turn, each in enumerate(progress(contenders * settings.rounds, "parsers")):
+            cache = folder / f"cache-{turn}"
+            with one_core():
+                for run in ("first", "second"):
+                    times[each][run].append(each.seconds(small[each.reads], target, cache))
+                scores[each] = evaluation.score(test, read(target, trees="unlabelled"))
+                times[each]["one core"].append(each.seconds(large[each.reads], target, cache))
+            times[each]["all cores"].append(each.seconds(large[each.reads], target, cache))
 
-    words = sum(map(len, test))
-    table = [["parser", "words per second", f"over {SUPAR}", f"over {UDPIPE}"]]
-    for name, timing in timings.items():
-        ratios = (
-            timings[p].median / timing.median if p in timings else None for p in (SUPAR, UDPIPE)
-        )
-        table.append([escape_markdown(name), f"{words / timing.median:,.0f}", *map(figure, ratios)])
+    medians = {c: {run: statistics.median(t) for run, t in times[c].items()} for c in contenders}
+    header = "input, parser, UAS, LAS, first run, second run, words per second, over fastest peer"
+    table = [[*header.split(", "), "on all cores", "over fastest peer"]]
+    figures = []
+    for each, seconds in medians.items():
+        rivals = [t for peer, t in medians.items() if peer.is_peer and peer.reads == each.reads]
+        accuracy = {"uas": scores[each].uas, "las": scores[each].las}
+        row = [each.reads, escape_markdown(each.name), *(f"{x:.1f}" for x in accuracy.values())]
+        row += [figure(seconds[run], " s") for run in ("first", "second")]
+        for run in ("one core", "all cores"):
+            ratio = min(t[run] for t in rivals) / seconds[run] if rivals else None
+            row += [f"{words / seconds[run]:,.0f}", figure(ratio, "x")]
+        table.append(row)
+        facts = {"parser": each.name, "input": each.reads, "words": words, "pinned": CAN_PIN}
+        figures.append(facts | accuracy | {"seconds": dict(times[each])})
     notes = (
-        f"Reading, parsing and writing the {words:,} test words of "
-        f"{escape_markdown(data.fingerprint.treebank)}, once compiled; the median of the rounds. "
-        "Unless --models names them, the models have had one epoch on a tenth of the training set. "
-        "SuPar reads words and characters, and is spared the making of trees."
+        f"Whole commands on {escape_markdown(data.fingerprint.treebank)}, from starting Python to "
+        f"the written file, on {'one core unless marked' if CAN_PIN else 'all cores'}; the median "
+        f"of the rounds. The first run parses the {sum(map(len, test)):,} test words with an empty "
+        f"cache, and the second does so again. Words per second are for the {words:,} words of the "
+        f"whole treebank. {'The peers' if settings.models else 'All parsers'} learnt from the same "
+        f"{len(_models.training_data(settings, data)[0])} sentences, and the scores are on the "
+        "test set. SuPar has the layer sizes of default, and predicts no tags."
     )
-    figures = [
-        {"parser": name, "words": words, **asdict(timing)} for name, timing in timings.items()
-    ]
     return Report("Parsers", table, notes, figures)
 
 
-def measure_command(settings: Settings) -> Report:
-    data = load_data(settings)
-    test = data.test[:3] if settings.trial else data.test
-    counts = (3, 30) if settings.trial else (10_000, 100_000)
-    table, figures = [["parse", "sentences", "seconds", "peak MB"]], []
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        model = next(iter(_models(settings, data, folder, RECIPES[:1]).values()))
-        for title, count in [
-            ("first time: all is compiled", len(test)),
-            ("second time", len(test)),
-            ("one sentence", 1),
-            *(("streamed", count) for count in counts),
-        ]:
-            write(itertools.islice(itertools.cycle(test), count), folder / "in.conllu")
-            files = folder / "in.conllu", "-o", folder / "out.conllu"
-            usage = run_command("parse", model, *files, cache=folder / "cache")
-            megabytes = figure(usage.peak_bytes and usage.peak_bytes / 1e6)
-            table.append([title, f"{count:,}", figure(usage.seconds), megabytes])
-            figures.append({"parse": title, "sentences": count, **usage._asdict()})
-    notes = (
-        "Whole runs of `jaxparse parse` with default, or the first of --models, on test sentences "
-        f"of {escape_markdown(data.fingerprint.treebank)}. They share a new compilation cache."
-    )
-    return Report("The parse command", table, notes, figures)
+def _contenders(settings: Settings, data: Dataset) -> list[Contender]:
+    found = [
+        Contender(name, _reads(jaxparse.Parser.load(model).recipe), model, is_peer=False)
+        for name, model in _models.our_models(settings, data, _models.RECIPES).items()
+    ]
+    inputs = {each.reads for each in found}
+    found += [
+        Contender(name, peer.reads, _models.peer_model(settings, data, name), is_peer=True)
+        for name, peer in _peer_parsers.installed_peers().items()
+        if peer.reads in inputs
+    ]
+    return sorted(found, key=lambda each: INPUTS.index(each.reads))
 
 
-def load_data(settings: Settings) -> Dataset:
-    if settings.data is None:
-        return load_dataset(sample_treebank(ENGLISH_SAMPLE))
-    return load_dataset(find_treebanks(settings.data)[0])
+def _reads(recipe: "jaxparse.Recipe") -> Input:
+    if recipe.tokenizer.enabled or recipe.units == "characters":
+        return "raw text"
+    return "words" if recipe.inputs == "words" else "gold UPOS"
 
 
-def _models(
-    settings: Settings, data: Dataset, folder: Path, names: Sequence[str]
-) -> dict[str, Path]:
-    if settings.models:
-        return {model.name: model for model in settings.models}
-    for name in names[:1] if settings.trial else names:
-        recipe = jaxparse.Recipe.named(name).override(_BRIEFLY)
-        jaxparse.train(recipe, data.train[::10], out=folder / name, progress=False)
-    return {name: folder / name for name in names if (folder / name).exists()}
-
-
-def _file_to_file(parser: "jaxparse.Parser") -> FileToFile:
-    return lambda source, target: write(parser.parse(read(source)), target)
+def _inputs(sentences: Sequence[Sentence], folder: Path) -> dict[Input, Path]:
+    """A file of each kind, which holds nothing that a parser is to find."""
+    folder.mkdir()
+    files = {reads: folder / reads.replace(" ", "-") for reads in INPUTS}
+    bare = [Sentence.from_forms(sentence.forms) for sentence in sentences]
+    tagged = (a.with_columns(upos=b.upos) for a, b in zip(bare, sentences, strict=True))
+    write(bare, files["words"])
+    write(tagged, files["gold UPOS"])
+    files["raw text"].write_text(running_text(sentences), encoding="utf-8")
+    return files

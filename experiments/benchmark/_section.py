@@ -20,13 +20,15 @@ class Settings:
         rounds: How many turns each contender gets.
         trial: Use tiny sizes, which shows only that everything runs.
         data: The treebank for the parsers, if not the bundled sample.
-        models: Trained parsers to time, in place of briefly trained ones.
+        models: Trained parsers to time, in place of those that the benchmark trains.
+        out: The folder of the records, in which trained parsers are kept too.
     """
 
     rounds: int
     trial: bool
     data: Path | None = None
     models: tuple[Path, ...] = ()
+    out: Path = Path("runs/benchmark")
 
 
 @dataclass(frozen=True)
