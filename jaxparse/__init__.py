@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from jaxparse._errors import JaxparseError
     from jaxparse._parser import Parser
     from jaxparse._recipes import Recipe
+    from jaxparse._sharing.entry import share
     from jaxparse._training.entry import TrainingResult, train
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Recipe",
     "TrainingResult",
     "enable_compilation_cache",
+    "share",
     "train",
 ]
 
@@ -31,9 +33,10 @@ _HOMES = {
     "Recipe": "_recipes",
     "TrainingResult": "_training.entry",
     "enable_compilation_cache": "_compilation",
+    "share": "_sharing.entry",
     "train": "_training.entry",
 }
-_MODULES = ("decoders", "display", "evaluation", "features", "losses", "nn", "treebank")
+_MODULES = ("decoders", "display", "evaluation", "features", "interop", "losses", "nn", "treebank")
 
 
 def __getattr__(name: str) -> Any:

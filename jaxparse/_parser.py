@@ -20,6 +20,8 @@ from jaxparse._recipes import Recipe, Settings
 from jaxparse._runtime.devices import refuse_fork
 from jaxparse._runtime.prediction import Prediction, Predictor, reads_words
 from jaxparse._runtime.tokenizer import Tokenizer
+from jaxparse._sharing.hub import is_address
+from jaxparse._sharing.locations import is_archive, opened, packing
 from jaxparse._stages import Ensemble, Stage
 from jaxparse.features._units import UNITS
 from jaxparse.treebank import Sentence
@@ -51,6 +53,7 @@ class Parser:
     ) -> Self:
         """Restore the parser that training or `save` left in `directory`.
 
+        That may also be an archive, or `hf://owner/name` for a model on the Hugging Face hub.
         `settings`, given as to `Recipe.override`, may change what the weights do not depend on,
         such as `decoder.beam` or `decoder.exact_up_to`. `batch_tokens` is the size of each
         device's batches, which otherwise follows from the device.
@@ -61,7 +64,8 @@ class Parser:
                 f"a batch may have from 1 to {MOST_BATCH_TOKENS:,} tokens, not {batch_tokens!r}"
             )
         settings = settings if isinstance(settings, str | Mapping) else list(settings)
-        stages = _joined(load(Path(directory), settings))
+        with opened(directory) as source:
+            stages = _joined(load(source, settings))
         for predictor, _ in stages:
             predictor.batch_tokens = batch_tokens
         return cls(stages)
@@ -82,8 +86,17 @@ class Parser:
         return cls(_joined([[each for members in stage for each in members] for stage in by_stage]))
 
     def save(self, directory: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write a checkpoint for `load`. A model that is already there needs `overwrite`."""
+        """Write a checkpoint for `load`: a folder, or an archive if the name ends in `.zip`.
+
+        A model that is already there needs `overwrite`.
+        """
         refuse_fork()
+        if is_address(os.fspath(directory)):
+            raise CheckpointError(f"save writes to disk; jaxparse.share uploads to {directory}")
+        if is_archive(directory):
+            with packing(Path(directory), overwrite=overwrite) as temporary:
+                self.save(temporary)
+            return
         folder = Folder(Path(directory))
         with folder.locked():
             if (folder.directory / MANIFEST).exists() and not overwrite:

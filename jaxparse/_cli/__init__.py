@@ -10,13 +10,21 @@ from typing import NoReturn
 
 import tyro
 
-from jaxparse._cli import info, parsing, scoring, show, training
+from jaxparse._cli import info, parsing, scoring, share, show, training
 from jaxparse._cli.allocator import collect_garbage_rarely, reuse_freed_memory
 from jaxparse._cli.hosts import has_joined_hosts
 from jaxparse._cli.messages import say, say_what_is_happening
 from jaxparse._errors import JaxparseError
 
-COMMANDS = (training.train, parsing.parse, parsing.evaluate, scoring.score, show.show, info.info)
+COMMANDS = (
+    training.train,
+    parsing.parse,
+    parsing.evaluate,
+    scoring.score,
+    show.show,
+    share.share,
+    info.info,
+)
 # SIGHUP comes when the terminal closes. Windows lacks it.
 ENDING_SIGNALS = (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM))
 

@@ -9,7 +9,10 @@ from jaxparse._errors import JaxparseError
 
 File = Annotated[str, tyro.conf.arg(metavar="FILE")]
 OptionalFile = Annotated[str | None, tyro.conf.arg(metavar="FILE")]
-Model = Annotated[Path, tyro.conf.arg(metavar="DIR", help="A folder that train wrote.")]
+Model = Annotated[
+    str,
+    tyro.conf.arg(metavar="MODEL", help="A folder that train wrote, a .zip or hf://owner/name."),
+]
 Gold = Annotated[str, tyro.conf.arg(metavar="GOLD", help="A file with the right trees.")]
 Count = Annotated[int | None, tyro.conf.arg(metavar="N")]
 Encoding = Annotated[

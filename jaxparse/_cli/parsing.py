@@ -30,6 +30,7 @@ from jaxparse.treebank import Sentence
 from jaxparse.treebank._documents import RAW_FORMATS
 from jaxparse.treebank._errors import Invalid
 from jaxparse.treebank._reader import read_documents, scan
+from jaxparse.treebank._records import to_json_lines
 from jaxparse.treebank._writer import to_texts, write_text
 
 Given = TypeVar("Given", bound=Sentence | Invalid)
@@ -56,6 +57,7 @@ def parse(
     *,
     output: Annotated[File, tyro.conf.arg(aliases=["-o"])] = "-",
     format: Literal["conllu", "tokens", "sentences", "text", "document"] = "conllu",
+    jsonl: bool = False,
     expand: bool = False,
     offsets: bool = False,
     confidence: bool = False,
@@ -75,6 +77,7 @@ def parse(
         output: Where to write them, or - for standard output.
         format: The input's. tokens is a tokenised sentence a line. Raw text is sentences (one a
             line), text (a paragraph a line) or document (blank lines between paragraphs).
+        jsonl: Write JSON lines, one for each word, in place of CoNLL-U.
         expand: Split given multiword tokens into their words. Needs the recipe pipeline.
         offsets: Write each word's place in its file to MISC, as TokenRange=START:END.
         confidence: Write the probability of each head to MISC, as HeadConfidence.
@@ -109,7 +112,7 @@ def parse(
         yield from _in_chunks(corpus.parse, corpus.admit(found), size)
         corpus.report()
 
-    write_text(to_texts(parsed()), output)
+    write_text((to_json_lines if jsonl else to_texts)(parsed()), output)
 
 
 def evaluate(
@@ -163,7 +166,7 @@ def evaluate(
 
 
 def _load(
-    model: Path, settings: list[list[str]], code: Path | None, batch_tokens: int | None
+    model: str, settings: list[list[str]], code: Path | None, batch_tokens: int | None
 ) -> "jaxparse.Parser":
     jaxparse.enable_compilation_cache()
     if code:

@@ -22,6 +22,8 @@ class Source(abc.ABC):
     """The files of one encoder."""
 
     name: str
+    # What it is to the user, and the file that every one has.
+    kind, index = "encoder", "config.json"
     commit: str | None = None
 
     @abc.abstractmethod
@@ -30,7 +32,7 @@ class Source(abc.ABC):
 
     def require(self, filename: str) -> Path:
         if (path := self.find(filename)) is None:
-            raise JaxparseError(f"the encoder {self.name} has no {filename}")
+            raise JaxparseError(f"the {self.kind} {self.name} has no {filename}")
         return path
 
 
@@ -52,12 +54,12 @@ class Hub(Source):
     def __init__(self, name: str, revision: str | None, *, offline: bool) -> None:
         self.name, self._revision, self._offline = name, revision, offline
         # The cache names a snapshot after its commit, which pins the files that follow.
-        self.commit = self.require("config.json").parent.name
+        self.commit = self.require(self.index).parent.name
 
     def find(self, filename: str) -> Path | None:
         from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
-        name, revision = self.name, self.commit or self._revision
+        kind, name, revision = self.kind, self.name, self.commit or self._revision
         try:
             if self._offline:
                 # Not `local_files_only`, with which some releases still send a request.
@@ -66,21 +68,21 @@ class Hub(Source):
             return Path(hf_hub_download(name, filename, revision=revision))
         except errors.LocalEntryNotFoundError as error:
             raise UnreachableError(
-                f"the encoder {name} is missing: it is no folder, its {filename} is not in the "
+                f"the {kind} {name} is missing: it is no folder, its {filename} is not in the "
                 "cache, and the Hugging Face hub cannot be reached or refuses it. Check the name, "
                 "the network and HF_HUB_OFFLINE, or name a folder that holds the model"
             ) from error
         except errors.EntryNotFoundError:
             return None
         except errors.RevisionNotFoundError as error:
-            raise JaxparseError(f"the encoder {name} has no revision {revision}") from error
+            raise JaxparseError(f"the {kind} {name} has no revision {revision}") from error
         except errors.GatedRepoError as error:
             raise JaxparseError(
-                f"the encoder {name} is gated: ask for access on the hub, and set HF_TOKEN"
+                f"the {kind} {name} is gated: ask for access on the hub, and set HF_TOKEN"
             ) from error
         except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
             raise JaxparseError(
-                f"the encoder {name} is missing: it is neither a folder nor a model on the "
+                f"the {kind} {name} is missing: it is neither a folder nor a model on the "
                 "Hugging Face hub. A private model needs HF_TOKEN"
             ) from error
         except Exception as error:  # The hub's HTTP and transfer libraries share no base class.

@@ -6,6 +6,7 @@ from jaxparse.treebank._layout import Treebank, find_files, find_treebanks
 from jaxparse.treebank._limits import MAX_WORDS
 from jaxparse.treebank._raw import RawText
 from jaxparse.treebank._reader import read, read_files
+from jaxparse.treebank._records import word_records
 from jaxparse.treebank._sentence import Sentence
 from jaxparse.treebank._tokens import running_text
 from jaxparse.treebank._trees import check_tree, is_projective
@@ -28,5 +29,6 @@ __all__ = [
     "read",
     "read_files",
     "running_text",
+    "word_records",
     "write",
 ]

@@ -88,7 +88,7 @@ def _open(name: str) -> Iterator[BinaryIO]:
         target = Path(os.path.realpath(path))
         # Pipes and devices are written directly, and `open` says what is wrong with the rest.
         is_special = name.endswith(os.sep) or (os.path.lexists(target) and not target.is_file())
-        with open(name, "wb") if is_special else _replacing(target) as file:  # noqa: PTH123
+        with open(name, "wb") if is_special else replacing(target) as file:  # noqa: PTH123
             yield file
 
 
@@ -100,7 +100,7 @@ def _descriptor(path: Path) -> int | None:
 
 
 @contextmanager
-def _replacing(target: Path) -> Iterator[BinaryIO]:
+def replacing(target: Path) -> Iterator[BinaryIO]:
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError("the file is read-only")
     with tempfile.TemporaryDirectory(prefix=".jaxparse-", dir=target.parent) as folder:

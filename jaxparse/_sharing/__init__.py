@@ -1,0 +1,1 @@
+"""A model as one archive, or as a repository on the Hugging Face hub."""

@@ -1,0 +1,89 @@
+"""The README that goes with a shared model."""
+
+import re
+import shlex
+import textwrap
+from typing import NamedTuple
+
+from tabulate import tabulate
+
+from jaxparse._recipes import Recipe
+from jaxparse._summary import Summary
+from jaxparse.display import printable
+from jaxparse.evaluation import AttachmentScores
+
+# The hub refuses a licence that it does not know. These cover nearly all UD treebanks.
+_HUB_LICENCES = re.compile(r"cc-by(-nc)?(-sa)?-[34]\.0|cc0-1\.0|lgpl-lr|mit|apache-2\.0")
+
+
+class Card(NamedTuple):
+    address: str
+    recipe: Recipe
+    summary: Summary | None
+    data: str | None
+    licence: str | None
+    scores: AttachmentScores | None
+
+    def to_markdown(self) -> str:
+        reads_text = self.recipe.tokenizer.enabled or self.recipe.units == "characters"
+        source = "input.txt --format document" if reads_text else "input.conllu"
+        words = "words with tags" if self.recipe.inputs == "tags" else "words"
+        reads = "raw text" if reads_text else words
+        sections = [
+            self._metadata(),
+            "# A dependency parser",
+            f"It has jaxparse's recipe {_code(self.recipe.name)}, and reads {reads}.",
+            _block(printable(f"jaxparse parse {shlex.quote(self.address)} {source}")),
+            "## Data and licence",
+            f"Training data: {_code(self.data)}. Licence: {_code(self.licence)}.",
+            *self._training(),
+            "## Scores",
+            *self._dev_scores(),
+            *self._test_scores(reads),
+            "## Recipe",
+            _block(self.recipe.model_dump_json(indent=1)),
+        ]
+        return "\n\n".join(sections) + "\n"
+
+    def _metadata(self) -> str:
+        lines = ["library_name: jaxparse", "tags: [dependency-parsing, universal-dependencies]"]
+        if self.licence:
+            name = "-".join(self.licence.lower().split())
+            lines.append(f"license: {name if _HUB_LICENCES.fullmatch(name) else 'other'}")
+        return "\n".join(["---", *lines, "---"])
+
+    def _training(self) -> list[str]:
+        if not (run := self.summary):
+            return []
+        return [f"It learnt from {run.sentences:,} sentences with {run.words:,} words."]
+
+    def _dev_scores(self) -> list[str]:
+        run = self.summary
+        kept = [each for each in run.epochs if each.epoch == run.best_epoch] if run else []
+        if not kept or kept[0].dev_uas is None:
+            return []
+        [best] = kept
+        return [
+            f"On the dev sentences that chose epoch {best.epoch}, UAS is {best.dev_uas:.2f} and "
+            f"LAS {best.dev_las:.2f}."
+        ]
+
+    def _test_scores(self, reads: str) -> list[str]:
+        if not (scores := self.scores):
+            return ["No test scores were measured."]
+        figures = {"UAS": scores.uas, "LAS": scores.las}
+        if self.recipe.tokenizer.enabled:  # Other parsers copy columns from the gold file.
+            figures = {name: metric.f1 for name, metric in scores.metrics.items()}
+        return [
+            f"F1 on {scores.sentences:,} test sentences, from {reads}, with punctuation counted:",
+            tabulate(figures.items(), ["metric", "F1"], "pipe", floatfmt=".2f"),
+        ]
+
+
+def _code(text: str | None) -> str:
+    """A code span, inside which no character is markup."""
+    return f"`{printable(text).replace('`', chr(39))}`" if text else "not stated"
+
+
+def _block(text: str) -> str:
+    return textwrap.indent(text, "    ")

@@ -1,0 +1,139 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_array_equal
+
+import jaxparse
+from jaxparse import JaxparseError, Parser, evaluation
+from jaxparse.treebank import write
+from tests.sharing.hub_server import TOKEN, serving
+from tests.support import ROOT_FOLDER, sample, weights
+
+
+def assert_same(parser, expected):
+    assert parser.recipe == expected.recipe
+    for pair in zip(weights(parser), weights(expected), strict=True):
+        assert_array_equal(*pair)
+
+
+@pytest.fixture(scope="module")
+def members(trained, tmp_path_factory):
+    trained.parser.save(path := tmp_path_factory.mktemp("archive") / "model.zip")
+    with zipfile.ZipFile(path) as files:
+        return {name: files.read(name) for name in files.namelist()}
+
+
+def zipped(members, path):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as files:
+        for name, content in members.items():
+            files.writestr(name, content)
+    return path
+
+
+def test_share_writes_an_archive_with_a_card(run, trained):
+    write(sample("test"), "test.conllu")
+    facts = "--data", Path("<b>`Mine`\n# x"), "--licence", Path("CC BY-SA 4.0")
+    assert run("share", trained.folder, "out/en.zip --test test.conllu", *facts).status == 0
+    assert_same(Parser.load("out/en.zip"), trained.parser)
+    with zipfile.ZipFile("out/en.zip") as files:
+        card = files.read("README.md").decode()
+    scores = evaluation.score(sample("test"), trained.parser.parse(sample("test")))
+    best = trained.summary.epochs[trained.summary.best_epoch - 1]
+    for fact in ["license: cc-by-sa-4.0\n", "`lstm1-fo`", f"{scores.las:.2f} |", "data: `<b>'Mi"]:
+        assert fact in card
+    assert f"UAS is {best.dev_uas:.2f}" in card
+    assert "\n# x" not in card
+
+    before = Path("out/en.zip").read_bytes()
+    assert "--force" in run("share", trained.folder, "out/en.zip").err
+    assert "NAME.zip" in run("share", trained.folder, "out/en.tar").err
+    assert "not a checkpoint" in run("share nothing out/en.zip --force").err
+    assert [path.read_bytes() for path in Path("out").iterdir()] == [before]
+
+
+def test_a_folder_that_the_user_zipped_loads_in_any_format(tmp_path):
+    folder = min((ROOT_FOLDER / "tests" / "checkpoints").rglob("model.json")).parent
+    archive = shutil.make_archive(tmp_path / "mine", "zip", folder.parent, folder.name)
+    assert_same(Parser.load(archive), Parser.load(folder))
+
+
+def test_nothing_is_written_outside(members, trained, tmp_path, monkeypatch):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "temporary"))
+    manifest = json.loads(members["model.json"])
+    stored = manifest["stages"][0][0]["weights"]
+    outside = {f"{stored['folder']}/../../../escaped": b"", str(tmp_path / "escaped"): b""}
+    assert_same(Parser.load(zipped(members | outside, tmp_path / "a.zip")), trained.parser)
+
+    stored["checksums"]["../../../escaped"] = ""
+    named = members | outside | {"model.json": json.dumps(manifest)}
+    with pytest.raises(JaxparseError, match=r"a\.zip.model\.json names a file outside"):
+        Parser.load(zipped(named, tmp_path / "a.zip"))
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["a.zip", "temporary"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda files: {}, "holds 0 files model.json"),
+        (lambda files: files | {"b/model.json": b""}, "holds 2 files model.json"),
+        (lambda files: {"model.json": files["model.json"]}, r"a\.zip.weights.* is missing"),
+        (lambda files: {"model.json": b" " * 10**6}, "more than 100 times its size"),
+    ],
+)
+def test_a_wrong_archive_is_named(members, tmp_path, change, message):
+    with pytest.raises(JaxparseError, match=message):
+        Parser.load(zipped(change(members), tmp_path / "a.zip"))
+
+
+def test_a_missing_or_truncated_archive_is_named(members, tmp_path):
+    with pytest.raises(JaxparseError, match="no such file"):
+        Parser.load(tmp_path / "a.zip")
+    os.truncate(zipped(members, tmp_path / "a.zip"), 1000)
+    with pytest.raises(JaxparseError, match="nor a whole ZIP archive"):
+        Parser.load(tmp_path / "a.zip")
+
+
+@pytest.mark.parametrize("address", ["hf://name", "hf://a/b/c", "hf://a/b@../c"])
+def test_a_wrong_address_is_refused_before_any_request(address):
+    with pytest.raises(JaxparseError, match="expected hf://owner/name"):
+        jaxparse.Parser.load(address)
+
+
+ROUND_TRIP = """
+import os, sys, pytest, jaxparse
+from jaxparse import JaxparseError, Parser, share
+model, copy = sys.argv[1:]
+share(model, "hf://me/en")
+with pytest.raises(JaxparseError, match="is taken"):
+    share(model, "hf://me/en")
+share(model, "hf://me/en", licence="GPL", overwrite=True)
+Parser.load("hf://me/en").save(copy)
+with pytest.raises(JaxparseError, match="the model me/other is missing"):
+    Parser.load("hf://me/other")
+os.environ["HF_TOKEN"] = "wrong"
+with pytest.raises(JaxparseError, match="needs the network and an HF_TOKEN"):
+    share(model, "hf://me/other")
+"""
+
+
+def test_a_round_trip_through_a_hub(trained, tmp_path):
+    """In a process of its own, since the hub's client reads its address once, on import."""
+    pytest.importorskip("huggingface_hub")
+    with serving() as server:
+        environment = {k: v for k, v in os.environ.items() if not k.startswith(("HF_", "HUGGING"))}
+        environment |= {"HF_ENDPOINT": server.address, "HF_HOME": str(tmp_path / "hf")}
+        environment |= {"HF_TOKEN": TOKEN, "HF_HUB_DISABLE_XET": "1", "no_proxy": "127.0.0.1"}
+        command = [sys.executable, "-c", ROUND_TRIP, trained.folder, tmp_path / "copy"]
+        subprocess.run(command, env=environment, check=True)
+    assert_same(Parser.load(tmp_path / "copy"), trained.parser)
+    files = server.repositories["me/en"]
+    assert len({name.partition("/")[0] for name in files}) == 3  # The old weights are gone.
+    assert b"license: other" in files["README.md"]
+    assert server.created[0].get("private") or server.created[0]["visibility"] == "private"
