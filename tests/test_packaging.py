@@ -49,12 +49,13 @@ def imports(folder):
             {"_errors", "_programs", "_recipes", "_runtime", "_stages", "_status", "_summary"}
             | {"features", "nn"},
         ),
+        ("interop", {"_errors", "_parser", "decoders", "treebank"}),
         ("evaluation", {"treebank"}),
     ],
 )
 def test_imports_point_one_way(package, allowed):
     names = [name.split(".") for name in imports(f"jaxparse/{package}")]
-    assert {name[1] for name in names if name[0] == "jaxparse"} == allowed | {package}
+    assert {name[1] for name in names if name[0] == "jaxparse" and name[1:]} == allowed | {package}
 
 
 def test_experiments_use_public_names_only():

@@ -1,0 +1,106 @@
+import inspect
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from jaxparse import decoders
+from tests.decoders import oracle
+
+torch = pytest.importorskip("torch")
+
+from jaxparse.interop import torch as bridge  # noqa: E402
+
+RNG = np.random.default_rng(0)
+ARCS, SIBLINGS = (RNG.normal(size=(2, *[5] * rank)).astype(np.float32) for rank in (2, 3))
+LENGTHS = [4, 3]
+
+
+def leaf(array):
+    return torch.tensor(array, requires_grad=True)
+
+
+@pytest.mark.parametrize("name", ["eisner", "mst"])
+def test_every_function_is_there_with_its_signature(name):
+    ours, theirs = getattr(decoders, name), vars(getattr(bridge, name))
+    assert list(theirs) == ours.__all__
+    for function in ours.__all__:
+        assert inspect.signature(theirs[function]) == inspect.signature(getattr(ours, function))
+
+
+@pytest.mark.parametrize("name", ["eisner", "mst"])
+def test_the_crf_loss_and_its_gradient_agree_with_enumeration(name):
+    decoder, arcs, lengths = getattr(bridge, name), leaf(ARCS), torch.tensor(LENGTHS)
+    heads, score = decoder.decode(arcs, lengths)
+    assert (heads.dtype, heads.requires_grad, score.requires_grad) == (torch.int64, False, True)
+    loss = decoder.log_partition(arcs, lengths)
+    loss -= bridge.tree_score(arcs, heads, lengths)
+    (loss * torch.tensor([1.0, 2.0])).sum().backward()
+    for row, length in enumerate(LENGTHS):
+        trees = oracle.Enumeration(
+            {"arcs": ARCS[row]}, length, projective=name == "eisner", single_root=True
+        )
+        assert_allclose(loss[row].item(), trees.log_partition - trees.best_score, 1e-4)
+        best = heads[row].numpy()[None] == np.arange(5)[:, None]
+        assert_allclose(arcs.grad[row], (row + 1) * (trees.marginals()["arcs"] - best), atol=1e-5)
+
+
+def test_scores_hold_tensors_of_which_some_need_no_gradient():
+    scores = bridge.Scores(torch.tensor(ARCS), siblings=leaf(SIBLINGS))
+    expected = decoders.eisner.marginals(decoders.Scores(ARCS, siblings=SIBLINGS), LENGTHS)
+    bridge.eisner.log_partition(scores, lengths=LENGTHS).sum().backward()
+    assert_allclose(scores.siblings.grad, expected.siblings, atol=1e-6)
+    assert_allclose(bridge.eisner.marginals(scores, LENGTHS).arcs.detach(), expected.arcs)
+
+
+@pytest.mark.slow
+def test_second_derivatives_in_float64_agree_with_finite_differences():
+    arcs = leaf(ARCS[0, :3, :3].astype(np.float64))
+    assert bridge.mst.log_partition(arcs).dtype == torch.float64
+    assert torch.autograd.gradgradcheck(bridge.mst.log_partition, [arcs])
+
+
+def test_nothing_is_copied():
+    seen = []
+
+    def double(array):
+        seen.extend([array, 2 * array])
+        return seen[-1]
+
+    result = bridge._on_tensors(double)(arcs := torch.tensor(ARCS))
+    assert [each.unsafe_buffer_pointer() for each in seen] == [arcs.data_ptr(), result.data_ptr()]
+
+
+def test_transposed_and_half_precision_scores():
+    arcs = torch.tensor(ARCS).bfloat16().requires_grad_()
+    total = bridge.eisner.log_partition(arcs.mT, LENGTHS)
+    plain = arcs.detach().float().mT.numpy()
+    assert_allclose(total.detach(), decoders.eisner.log_partition(plain, LENGTHS), 1e-6)
+    total.sum().backward()
+    assert_allclose(arcs.grad.float().mT, decoders.eisner.marginals(plain, LENGTHS), atol=0.01)
+
+
+def test_a_key_or_a_generator_draws_samples():
+    arcs, key = torch.tensor(ARCS), jax.random.key(1)
+    assert_array_equal(bridge.eisner.sample(key, arcs), decoders.eisner.sample(key, ARCS))
+
+    def draws():
+        generator = torch.Generator().manual_seed(0)
+        return [str(bridge.eisner.sample(generator, arcs)) for _ in range(5)]
+
+    assert draws() == draws()
+    assert len(set(draws())) > 1
+
+
+def test_wrong_lengths_are_refused():
+    with pytest.raises(ValueError, match=r"must be in 0\.\.4"):
+        bridge.mst.decode(torch.tensor(ARCS), torch.tensor([5, 3]))
+
+
+def test_scores_that_changed_before_the_backward_pass_are_refused():
+    arcs = 2 * leaf(ARCS)
+    total = bridge.eisner.log_partition(arcs, LENGTHS).sum()
+    arcs += 1
+    with pytest.raises(RuntimeError, match="inplace"):
+        total.backward()
