@@ -15,6 +15,7 @@ from experiments._running.files import write_atomically
 from experiments._running.runner import USER_ERRORS
 from experiments.benchmark import (
     _accelerator,
+    _bridge,
     _characters,
     _functions,
     _growth,
@@ -33,6 +34,7 @@ SECTIONS: dict[str, Callable[[Settings], Report]] = {
     "memory": _memory.measure,
     "growth": _growth.measure,
     "functions": _functions.measure,
+    "bridge": _bridge.measure,
     "parsers": _parsers.measure,
     "command": _streaming.measure,
     "characters": _characters.measure,

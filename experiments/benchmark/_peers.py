@@ -91,17 +91,21 @@ def _finished(tensor: Any) -> Any:
     return tensor.detach()
 
 
-def _supar(workload: Workload) -> Contender:
+def supar_distribution(workload: Workload) -> Any:
     from supar.structs import Dependency2oCRF, DependencyCRF, MatrixTree
 
     # PyTorch deprecates the way that SuPar indexes, which no user of it can change.
     warnings.filterwarnings("ignore", "Using a non-tuple sequence", module="supar")
+    others = {"non-projective": MatrixTree, "sibling": Dependency2oCRF}
+    return others.get(workload.model, DependencyCRF)
+
+
+def _supar(workload: Workload) -> Contender:
     tables = workload.tables()
     scores = _tensor(tables["arcs"].mT)  # [dependent, head]
     lengths = _tensor(workload.lengths.astype(np.int64))
-    distribution = MatrixTree if workload.model == "non-projective" else DependencyCRF
+    distribution = supar_distribution(workload)
     if workload.model == "sibling":
-        distribution = Dependency2oCRF
         scores = scores, _tensor(tables["siblings"].transpose(0, 3, 1, 2))
 
     if workload.function == "marginals":
