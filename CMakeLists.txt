@@ -1,4 +1,4 @@
-# Builds the decoders' CPU kernels. pip runs this; see docs/kernels.md.
+# Builds the CPU kernels. pip runs this; see docs/kernels.md.
 cmake_minimum_required(VERSION 3.20)
 project(jaxparse LANGUAGES NONE)
 
@@ -38,15 +38,19 @@ execute_process(
   COMMAND ${Python_EXECUTABLE} -c "import jaxlib; print(jaxlib.__path__[0])"
   OUTPUT_VARIABLE jaxlib OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 
-set(sources jaxparse/decoders/_native)
-add_library(kernels MODULE ${sources}/ffi.cc)
+set(decoders jaxparse/decoders/_native)
+set(network jaxparse/nn/_native)
+include_directories(jaxparse)
+add_library(kernels MODULE ${decoders}/ffi.cc ${network}/ffi.cc)
 target_include_directories(kernels SYSTEM PRIVATE ${jaxlib}/include)
 set_target_properties(kernels PROPERTIES PREFIX "" SUFFIX ".so")
+# As one file, because most of their time goes to reading XLA's headers.
+set_target_properties(kernels PROPERTIES UNITY_BUILD ON)
 
 # List the plainest first. Where objects share an inline function of the standard library, the
 # linker keeps the first copy, which all the later ones can run.
 function(add_instruction_set name)
-  add_library(${name} OBJECT ${sources}/kernels.cc)
+  add_library(${name} OBJECT ${decoders}/kernels.cc ${network}/kernels.cc)
   target_compile_definitions(${name} PRIVATE INSTRUCTION_SET=${name})
   target_compile_options(${name} PRIVATE ${ARGN})
   target_link_libraries(kernels PRIVATE ${name})

@@ -21,6 +21,7 @@ from jaxparse.features._batches import Along, Axis
 from jaxparse.features._characters import Text, boundaries, spell
 from jaxparse.features._vocabulary import Vocabularies, with_root
 from jaxparse.nn import _recurrence as recurrence
+from jaxparse.nn._dense import dense
 from jaxparse.nn._pointer import Focus, Pointer, PointerNetwork
 from jaxparse.nn._tokens import Column, Ids, Lengths, is_token
 from jaxparse.treebank import Sentence
@@ -128,7 +129,7 @@ class PointerHead(Head):
         """A hypothesis is a configuration, with the decoder LSTM's hidden state and cell."""
         (batch, size), decoder = known.shape, pointer.decoder
         is_character = is_token(lengths, size)
-        projected = recurrence.times(pointer.states, decoder.input)
+        projected = dense(pointer.states, decoder.input)
         exists = is_character.at[:, 0].set(True)[:, None, :]
 
         def focus(state: Configuration) -> tuple[Any, Any, Any]:
@@ -151,7 +152,7 @@ class PointerHead(Head):
         def take(hypothesis: Any, action: Any) -> Any:
             return hypothesis[0].take(*action), hypothesis[1]
 
-        zeros = jnp.zeros((batch, len(decoder.recurrent)))
+        zeros = jnp.zeros((batch, decoder.size))
         start = jax.vmap(Configuration.start)(is_character), (zeros, zeros)
         # The last of the 2n + 1 steps pops the root, and is no choice.
         return beam_search(start, expand, take, 2 * lengths, 2 * size - 2, width)

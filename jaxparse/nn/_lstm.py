@@ -1,10 +1,11 @@
 """LSTM layers, with one dropout mask per sentence on their outputs and their recurrence."""
 
 import flax.linen as nn
-import jax.numpy as jnp
 
 from jaxparse._registry import register_encoder
+from jaxparse.nn._dense import Matrix
 from jaxparse.nn._dropout import SentenceDropout
+from jaxparse.nn._int8 import INT8
 from jaxparse.nn._recurrence import Weights, lstms
 from jaxparse.nn._tokens import Mask, States
 
@@ -24,16 +25,13 @@ class BiLSTM(nn.Module):
     @nn.compact
     def __call__(self, x: States, mask: Mask, *, train: bool = False) -> States:
         dropout = SentenceDropout.of(self, self.dropout, len(x), train=train)
-        states, masks = dropout.units("input", x), [mask.T, mask.T[::-1]]
+        states = dropout.units("input", x)
         for layer in range(self.layers):
             weights = [
                 _weights(self, name, states.shape[-1])._replace(keep=dropout.mask(name, self.size))
                 for name in (f"forward_{layer}", f"backward_{layer}")
             ]
-            by_time = states.swapaxes(0, 1)
-            forward, backward = lstms(weights, [by_time, by_time[::-1]], masks)
-            states = jnp.concatenate([forward, backward[::-1]], axis=-1).swapaxes(0, 1)
-            states = dropout.units(f"output_{layer}", states)
+            states = dropout.units(f"output_{layer}", lstms(weights, states, mask))
         return states
 
 
@@ -49,15 +47,19 @@ class DecoderLSTM(nn.Module):
 
 
 def unroll(weights: Weights, inputs: States, mask: Mask, dropout: SentenceDropout) -> States:
-    weights = weights._replace(keep=dropout.mask("decoder", len(weights.recurrent)))
-    [states] = lstms([weights], [inputs.swapaxes(0, 1)], [mask.T])
-    return dropout.units("decoded", states.swapaxes(0, 1))
+    weights = weights._replace(keep=dropout.mask("decoder", weights.size))
+    return dropout.units("decoded", lstms([weights], inputs, mask))
 
 
 def _weights(module: BiLSTM | DecoderLSTM, name: str, features: int) -> Weights:
     glorot, gates = nn.initializers.glorot_uniform(), 4 * module.size
+
+    def matrix(key: str, rows: int) -> Matrix:
+        quantised = module.get_variable(INT8, key)
+        return quantised or module.param(key, glorot, (rows, gates)).astype(module.dtype)
+
     return Weights(
-        module.param(f"{name}_input", glorot, (features, gates)).astype(module.dtype),
-        module.param(f"{name}_recurrent", glorot, (module.size, gates)).astype(module.dtype),
+        matrix(f"{name}_input", features),
+        matrix(f"{name}_recurrent", module.size),
         module.param(f"{name}_bias", nn.initializers.zeros, (gates,)),
     )

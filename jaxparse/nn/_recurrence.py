@@ -1,4 +1,4 @@
-"""The LSTM recurrence, with as little work as possible inside its scans.
+"""The LSTM recurrence, as scans and, on CPU, as the kernels that stand in for them.
 
 Both directions of a layer advance in one scan, as independent operations that a device can
 overlap. The gradient is written out, because autodiff would add to the weights' gradient at every
@@ -12,16 +12,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
-from jaxparse.nn._tokens import AnyArray
+from jaxparse.decoders._varying import varying_like
+from jaxparse.nn import _native
+from jaxparse.nn._dense import Matrix, dense, dense_transposed
+from jaxparse.nn._tokens import AnyArray, Mask, States
 
 State = Float[Array, "batch size"]
 Gates = Float[Array, "batch gates"]
-Inputs = Float[AnyArray, "time batch features"]
-Outputs = Float[Array, "time batch size"]
-Mask = Bool[AnyArray, "time batch"]
+# For one direction, at each position: the gates, the cell before it and the state fed back to it.
+Residuals = tuple[States, States, States]
 
 # An input this low shuts every gate, so that padding leaves a zero state and has no gradient.
 SHUT = -1e4
@@ -33,48 +34,86 @@ class Weights(NamedTuple):
     The matrices' type is that of the operands of all products. Everything else is float32.
     """
 
-    input: Float[Array, "features 4*size"]
-    recurrent: Float[Array, "size 4*size"]
-    bias: Float[Array, " 4*size"]
+    input: Matrix  # [features, 4 * size]
+    recurrent: Matrix  # [size, 4 * size]
+    bias: Float[AnyArray, " gates"]
     # Dropout on the hidden state that is fed back, the same at every step.
-    keep: State | None = None
+    keep: Float[AnyArray, "batch size"] | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.bias) // 4
 
 
 class Trace(NamedTuple):
-    """What a step leaves for the backward pass."""
+    """A step's output, and what it leaves for the backward pass."""
 
     hidden: Float[Array, "*time batch size"]
     gates: Float[Array, "*time batch 4*size"]
     previous_cell: Float[Array, "*time batch size"]
+    fed_back: Float[Array, "*time batch size"]
+
+
+def lstms(weights: list[Weights], inputs: States, mask: Mask) -> States:
+    """The states of a left-to-right LSTM and, given a second, those of a right-to-left one too.
+
+    Padding resets the state, so each unbroken run of positions is a sequence of its own.
+    """
+    arguments = weights, inputs, mask
+    return _lstms(*varying_like(arguments, arguments))
 
 
 @jax.custom_vjp
-def lstms(weights: list[Weights], inputs: list[Inputs], masks: list[Mask]) -> list[Outputs]:
-    """Run several left-to-right LSTMs side by side, each on its own inputs."""
-    return _forward(weights, inputs, masks)[0]
+def _lstms(weights: list[Weights], inputs: States, mask: Mask) -> States:
+    projected = [dense(inputs, w.input, mask=mask) for w in weights]
+    return _recur(weights, projected, mask, traced=False)[0]
 
 
-def _forward(
-    weights: list[Weights], inputs: list[Inputs], masks: list[Mask]
-) -> tuple[list[Outputs], tuple[list[Weights], list[Inputs], list[Trace]]]:
-    projected = [times(x, w.input) for x, w in zip(inputs, weights, strict=True)]
-    zeros = jnp.zeros((masks[0].shape[1], len(weights[0].recurrent)), projected[0].dtype)
-    traces = _scan_each(step, weights, (zeros, zeros), list(zip(projected, masks, strict=True)))
-    return [trace.hidden for trace in traces], (weights, inputs, traces)
+def _forward(weights: list[Weights], inputs: States, mask: Mask) -> tuple[States, Any]:
+    projected = [dense(inputs, w.input, mask=mask) for w in weights]
+    hidden, residuals = _recur(weights, projected, mask, traced=True)
+    return hidden, (weights, inputs, mask, residuals)
+
+
+def _backward(saved: Any, d_hidden: States) -> tuple[list[Weights], States, None]:
+    weights, inputs, mask, residuals = saved
+    d_totals = _recur_back(weights, residuals, d_hidden, mask)
+    d_weights, d_inputs = [], jnp.zeros_like(inputs)
+    for w, (_, _, fed_back), d_total in zip(weights, residuals, d_totals, strict=True):
+        d_input, d_bias = _outer(inputs.astype(w.input.dtype), d_total, mask)
+        d_recurrent, _ = _outer(fed_back.astype(w.recurrent.dtype), d_total, mask)
+        d_keep = jax.tree.map(jnp.zeros_like, w.keep)
+        d_weights.append(Weights(d_input, d_recurrent, d_bias, d_keep))
+        d_inputs += dense_transposed(d_total, w.input, mask)
+    return d_weights, d_inputs, None
+
+
+_lstms.defvjp(_forward, _backward)
+
+
+@_native.on_cpu(_native.lstm)
+def _recur(
+    weights: list[Weights], projected: list[States], mask: Mask, *, traced: bool
+) -> tuple[States, list[Residuals]]:
+    zeros = jnp.zeros_like(projected[0][:, 0, : weights[0].size])
+    traces = _scan_each(step, weights, (zeros, zeros), [(x, mask) for x in projected])
+    hidden = jnp.concatenate([trace.hidden for trace in traces], axis=-1)
+    return hidden, [trace[1:] for trace in traces if traced]
 
 
 def step(
     weights: Weights, state: tuple[State, State], given: tuple[Gates, Bool[Array, " #batch"]]
 ) -> tuple[tuple[State, State], Trace]:
     (hidden, previous_cell), (projected, is_real) = state, given
-    total = projected + times(_kept(hidden, weights), weights.recurrent) + weights.bias[None]
+    fed_back = _kept(hidden, weights)
+    total = projected + dense(fed_back, weights.recurrent) + weights.bias[None]
     # With a = 1/2, a tanh(a x) + 1 - a is the sigmoid, so one tanh activates all four gates.
     a = np.repeat([[0.5, 0.5, 1.0, 0.5]], hidden.shape[-1], axis=1).astype(total.dtype)
     gates = a * jnp.tanh(a * jnp.where(is_real[:, None], total, SHUT)) + (1 - a)
     admit, keep, candidate, emit = jnp.split(gates, 4, axis=-1)
     cell = keep * previous_cell + admit * candidate
     hidden = emit * jnp.tanh(cell)
-    return (hidden, cell), Trace(hidden, gates, previous_cell)
+    return (hidden, cell), Trace(hidden, gates, previous_cell, fed_back)
 
 
 class LocalGradients(NamedTuple):
@@ -86,12 +125,12 @@ class LocalGradients(NamedTuple):
     cell_by_previous_cell: Float[Array, "*time batch size"]
 
 
-def _local_gradients(trace: Trace) -> LocalGradients:
-    admit, keep, candidate, emit = jnp.split(trace.gates, 4, axis=-1)
-    squashed = jnp.tanh(keep * trace.previous_cell + admit * candidate)
+def _local_gradients(gates: States, previous_cell: States) -> LocalGradients:
+    admit, keep, candidate, emit = jnp.split(gates, 4, axis=-1)
+    squashed = jnp.tanh(keep * previous_cell + admit * candidate)
     by_gate_input = [
         candidate * admit * (1 - admit),
-        trace.previous_cell * keep * (1 - keep),
+        previous_cell * keep * (1 - keep),
         admit * (1 - candidate**2),
         squashed * emit * (1 - emit),
     ]
@@ -107,32 +146,30 @@ def _step_back(
     feeds_cell = np.array([True, True, True, False])[None, :, None]
     d_total = local.by_gate_input * jnp.where(feeds_cell, d_cell[:, None], d_hidden[:, None])
     d_total = d_total.reshape(len(d_total), -1)
-    d_hidden = _kept(times(d_total, transposed.recurrent), transposed)
+    d_hidden = _kept(dense(d_total, transposed.recurrent), transposed)
     return (d_hidden, d_cell * local.cell_by_previous_cell), d_total
 
 
-def _backward(
-    residuals: tuple[list[Weights], list[Inputs], list[Trace]], d_outputs: list[Outputs]
-) -> tuple[list[Weights], list[Inputs], None]:
-    weights, inputs, traces = residuals
-    zeros = jnp.zeros_like(d_outputs[0][0])
-    given = list(zip(d_outputs, map(_local_gradients, traces), strict=True))
-    transposed = [w._replace(recurrent=w.recurrent.T) for w in weights]
-    d_totals = _scan_each(_step_back, transposed, (zeros, zeros), given, reverse=True)
-    d_weights = [
-        Weights(
-            _outer(x, d_total, w.input.dtype),
-            _outer(_kept(_delayed(trace.hidden), w), d_total, w.recurrent.dtype),
-            d_total.sum((0, 1)),
-            keep=jax.tree.map(jnp.zeros_like, w.keep),
-        )
-        for w, x, trace, d_total in zip(weights, inputs, traces, d_totals, strict=True)
-    ]
-    d_inputs = [times(d_total, w.input.T) for d_total, w in zip(d_totals, weights, strict=True)]
-    return d_weights, d_inputs, None
+@_native.on_cpu(_native.lstm_back)
+def _recur_back(
+    weights: list[Weights], residuals: list[Residuals], d_hidden: States, mask: Mask
+) -> list[States]:
+    """The gradients of each direction's `projected`. Only the kernel needs the mask."""
+    d_outputs = jnp.split(d_hidden, len(weights), axis=-1)
+    zeros = jnp.zeros_like(d_outputs[0][:, 0])
+    local = [_local_gradients(gates, previous_cell) for gates, previous_cell, _ in residuals]
+    transposed = [w._replace(recurrent=jnp.transpose(w.recurrent)) for w in weights]
+    given = list(zip(d_outputs, local, strict=True))
+    return _scan_each(_step_back, transposed, (zeros, zeros), given, reverse=True)
 
 
-lstms.defvjp(_forward, _backward)
+@_native.on_cpu(_native.outer)
+def _outer(
+    left: Float[AnyArray, "batch N a"], right: Float[Array, "batch N b"], mask: Mask
+) -> tuple[Float[Array, "a b"], Float[Array, " b"]]:
+    """Over all real positions, the sum of the outer products, and the sum of `right`."""
+    right = jnp.where(mask[..., None], right, 0)
+    return jnp.einsum("bna,bnc->ac", left, right.astype(left.dtype)), right.sum((0, 1))
 
 
 def _scan_each(
@@ -143,37 +180,22 @@ def _scan_each(
     *,
     reverse: bool = False,
 ) -> list[Any]:
-    """One scan that does the work of a scan of `step` per constant and sequence."""
+    """One scan of `step` along axis 1 of one or two sequences, the second from its end."""
 
     def step_each(states: list[Any], given: list[Any]) -> tuple[list[Any], list[Any]]:
         results = list(map(step, constants, states, given))
         return [state for state, _ in results], [output for _, output in results]
 
-    return lax.scan(step_each, [start] * len(constants), sequences, reverse=reverse)[1]
+    def flip_second(trees: list[Any]) -> list[Any]:
+        return [trees[0], *jax.tree.map(lambda by_time: by_time[::-1], trees[1:])]
+
+    def swap_axes(trees: list[Any]) -> list[Any]:
+        return jax.tree.map(lambda array: jnp.swapaxes(array, 0, 1), trees)
+
+    given = flip_second(swap_axes(sequences))
+    _, outputs = lax.scan(step_each, [start] * len(constants), given, reverse=reverse)
+    return swap_axes(flip_second(outputs))
 
 
-def times(
-    values: Float[AnyArray, "*rows a"], matrix: Float[AnyArray, "a b"]
-) -> Float[Array, "*rows b"]:
-    rows = values.reshape(-1, len(matrix)).astype(matrix.dtype)
-    product = jnp.dot(rows, matrix, preferred_element_type=values.dtype)
-    return product.reshape(*values.shape[:-1], matrix.shape[1])
-
-
-def _outer(
-    left: Float[AnyArray, "time batch a"], right: Float[Array, "time batch b"], dtype: DTypeLike
-) -> Float[Array, "a b"]:
-    """The sum of outer products over time and batch."""
-    left, right = (side.reshape(-1, side.shape[-1]).astype(dtype) for side in (left, right))
-    return left.T @ right
-
-
-def _kept(
-    hidden: Float[Array, "*time batch size"], weights: Weights
-) -> Float[Array, "*time batch size"]:
-    return hidden if weights.keep is None else hidden * jnp.broadcast_to(weights.keep, hidden.shape)
-
-
-def _delayed(states: Outputs) -> Outputs:
-    """At each step, the state before it."""
-    return jnp.pad(states[:-1], ((1, 0), (0, 0), (0, 0)))
+def _kept(hidden: State, weights: Weights) -> State:
+    return hidden if weights.keep is None else hidden * weights.keep

@@ -16,6 +16,8 @@ from jaxparse.decoders._queries import Answer, Query
 from jaxparse.decoders._scores import TABLES, AnyScores, Parse, PrunedScores, tables
 
 _TARGET = "jaxparse_solve_1"
+# The same library holds the network's kernels. A compiled program needs its calls registered.
+_TARGETS = (_TARGET, *(f"jaxparse_{name}_1" for name in ("dense", "outer", "lstm", "lstm_back")))
 _SETTING = "JAXPARSE_INSTRUCTION_SET"
 
 
@@ -51,13 +53,14 @@ def kernels() -> Kernels:
         return Kernels(missing=f"when jaxparse was installed, {note.read_text(encoding='utf-8')}")
     try:
         library = ctypes.CDLL(str(folder / "kernels.so"))
-        handler = library[_TARGET]
+        handlers = {target: library[target] for target in _TARGETS}
     except (OSError, AttributeError) as error:
         return Kernels(missing=f"they do not load ({error}); install jaxparse again")
     library.jaxparse_instruction_sets.restype = ctypes.c_char_p
     loaded = Kernels(library, tuple(library.jaxparse_instruction_sets().decode().split()))
     loaded.use(loaded.default)
-    jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(handler), platform="cpu")
+    for target, handler in handlers.items():
+        jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(handler), platform="cpu")
     return loaded
 
 

@@ -1,98 +1,55 @@
-// The library's entry points: the XLA custom call, and the choice of instruction set.
+// The decoders' XLA call, and the entry points that choose the instruction set.
 
-#include "xla/ffi/api/ffi.h"
-
-#include <algorithm>
-#include <atomic>
-#include <memory>
 #include <numeric>
 #include <string>
 #include <vector>
 
-#include "problem.h"
-
-#define JAXPARSE_EXPORT extern "C" __attribute__((visibility("default")))
+#include "dispatch.h"
 
 namespace jaxparse {
 namespace {
 
-namespace ffi = xla::ffi;
-
-struct InstructionSet {
-  const char* name;
-  void (*solve)(const Problem&, Index);
-};
-
-// Those that this processor has, the best last.
-const std::vector<InstructionSet>& instruction_sets() {
-  static const auto sets = [] {
-    std::vector<InstructionSet> found = {{"baseline", baseline::solve}};
+InstructionSet best_instruction_set() {
 #ifdef JAXPARSE_X86
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-      found.push_back({"avx2", avx2::solve});
-      if (__builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-        found.push_back({"avx512", avx512::solve});
-      }
-    }
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    const bool wide = __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    return wide ? kAvx512 : kAvx2;
+  }
 #endif
-    return found;
-  }();
-  return sets;
+  return kBaseline;
 }
 
-std::atomic<size_t> chosen_set = 0;
-
-// A batch, from which threads take one sentence at a time. The last to finish one ends the call,
-// so nothing waits on the pool from inside it, nor for a thread that woke too late to help.
-class Batch {
- public:
-  Batch(const Problem& problem, Index count) : problem_(problem), order_(count), done_(count) {
-    std::iota(order_.begin(), order_.end(), 0);
-    // The longest first, so that no thread is left with a long one at the end.
-    const auto longer = [&](Index a, Index b) { return problem.lengths[a] > problem.lengths[b]; };
-    if (!std::is_sorted(order_.begin(), order_.end(), longer)) {
-      std::sort(order_.begin(), order_.end(), longer);
-    }
+// The longest first, so that no thread is left with a long one at the end.
+std::vector<Index> sentences_in_order(const Problem& problem, Index count) {
+  std::vector<Index> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  const auto longer = [&](Index a, Index b) { return problem.lengths[a] > problem.lengths[b]; };
+  if (!std::is_sorted(order.begin(), order.end(), longer)) {
+    std::sort(order.begin(), order.end(), longer);
   }
+  return order;
+}
 
-  ffi::Future future() const { return ffi::Future(done_); }
-
-  // How many threads the work repays. Waking one costs about as much as 10^5 splits.
-  Index useful_threads() const {
-    const bool higher_order = problem_.tables[kSiblings].data ||
-                              problem_.tables[kGrandparents].data ||
-                              problem_.tables[kGrandSiblings].data;
-    double splits = 0;
-    for (Index sentence : order_) {
-      const double n = std::clamp<Index>(problem_.lengths[sentence], 0, problem_.size);
-      splits += n * n * (n + 40) * (higher_order ? 4 : 0.5) * (problem_.maximise ? 1 : 4);
-    }
-    return Index(std::min(1 + splits / 4e5, double(order_.size())));
+// How many threads the work repays. Waking one costs about as much as 10^5 splits.
+double useful_threads(const Problem& problem, Index count) {
+  const bool higher_order = problem.tables[kSiblings].data || problem.tables[kGrandparents].data ||
+                            problem.tables[kGrandSiblings].data;
+  double splits = 0;
+  for (Index sentence = 0; sentence < count; ++sentence) {
+    const double n = std::clamp<Index>(problem.lengths[sentence], 0, problem.size);
+    splits += n * n * (n + 40) * (higher_order ? 4 : 0.5) * (problem.maximise ? 1 : 4);
   }
+  return std::min(1 + splits / 4e5, double(count));
+}
 
-  void work() {
-    for (size_t next; (next = taken_++) < order_.size();) {
-      try {
-        solve_(problem_, order_[next]);
-        done_.CountDown();
-      } catch (const std::bad_alloc&) {
-        done_.CountDown(out_of_memory(problem_.lengths[order_[next]]));
-      }
-    }
-  }
-
- private:
-  static ffi::Error out_of_memory(Index words) {
-    return {ffi::ErrorCode::kResourceExhausted,
-            "Out of memory for the chart of a sentence of " + std::to_string(words) + " words"};
-  }
-
-  const Problem problem_;
-  void (*const solve_)(const Problem&, Index) = instruction_sets()[chosen_set].solve;
-  std::vector<Index> order_;
-  std::atomic<size_t> taken_ = 0;
-  ffi::CountDownPromise done_;
-};
+ffi::Error solve_sentence(InstructionSet set, const Problem& problem, Index sentence) try {
+  JAXPARSE_CALL(set, solve(problem, sentence));
+  return ffi::Error::Success();
+} catch (const std::bad_alloc&) {
+  const std::string words = std::to_string(problem.lengths[sentence]);
+  return {ffi::ErrorCode::kResourceExhausted,
+          "Out of memory for the chart of a sentence of " + words + " words"};
+}
 
 using Floats = ffi::Buffer<ffi::F32>;
 using Ints = ffi::Buffer<ffi::S32>;
@@ -129,18 +86,10 @@ ffi::Future solve(ffi::ThreadPool pool, bool projective, bool single_root, bool 
       {out(*of_arcs), out(*of_siblings), out(*of_grandparents), out(*of_grand_siblings)},
       out(*entropy),
   };
-  ffi::Promise at_once;
-  if (lengths.element_count() == 0) {
-    ffi::Future future(at_once);
-    at_once.SetAvailable();
-    return future;
-  }
-  const auto batch = std::make_shared<Batch>(problem, lengths.element_count());
-  ffi::Future future = batch->future();
-  const Index threads = std::min<Index>(batch->useful_threads(), pool.num_threads());
-  for (Index helper = 1; helper < threads; ++helper) pool.Schedule([batch] { batch->work(); });
-  batch->work();
-  return future;
+  const Index count = lengths.element_count();
+  return Tasks::run(pool, Tasks::threads(pool, useful_threads(problem, count)), count,
+                    [problem, order = sentences_in_order(problem, count), set = chosen_set.load()](
+                        Index task) { return solve_sentence(set, problem, order[task]); });
 }
 
 XLA_FFI_DEFINE_HANDLER(kSolve, solve,
@@ -170,18 +119,14 @@ XLA_FFI_DEFINE_HANDLER(kSolve, solve,
 // The number goes up when the arguments change, so that a library from other sources is refused.
 JAXPARSE_EXPORT XLA_FFI_Error* jaxparse_solve_1(XLA_FFI_CallFrame* frame) { return kSolve(frame); }
 
-// The names of this processor's instruction sets, each with a space after it.
+// The names of this processor's instruction sets, the best last.
 JAXPARSE_EXPORT const char* jaxparse_instruction_sets() {
-  static const std::string names = [] {
-    std::string joined;
-    for (const InstructionSet& set : instruction_sets()) joined += set.name + std::string(" ");
-    return joined;
-  }();
-  return names.c_str();
+  constexpr const char* kUpTo[] = {"baseline", "baseline avx2", "baseline avx2 avx512"};
+  return kUpTo[best_instruction_set()];
 }
 
 JAXPARSE_EXPORT void jaxparse_use_instruction_set(size_t index) {
-  chosen_set = std::min(index, instruction_sets().size() - 1);
+  chosen_set = InstructionSet(std::min<size_t>(index, best_instruction_set()));
 }
 
 }  // namespace jaxparse

@@ -1,0 +1,71 @@
+"""Matrix products that skip padding, with weights in floating point or in int8."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxparse.nn import _native
+from jaxparse.nn._int8 import INT8, Int8, int8_product
+from jaxparse.nn._tokens import AnyArray
+
+Matrix = Float[AnyArray, "_ _"] | Int8
+Bias = Float[AnyArray, " b"] | None
+IsReal = Bool[AnyArray, "*rows"]
+
+
+class Dense(nn.Module):
+    """Flax's layer, which also takes a mask, and prefers a kernel from the `INT8` collection."""
+
+    features: int
+    use_bias: bool = True
+    kernel_init: Callable[..., Any] = nn.initializers.glorot_uniform()
+
+    @nn.compact
+    def __call__(
+        self, x: Float[AnyArray, "*rows a"], mask: IsReal | None = None
+    ) -> Float[Array, "*rows b"]:
+        shape = x.shape[-1], self.features
+        kernel = self.get_variable(INT8, "kernel") or self.param("kernel", self.kernel_init, shape)
+        bias = self.param("bias", nn.initializers.zeros, shape[1:]) if self.use_bias else None
+        return dense(x, kernel, bias, mask)
+
+
+def dense(
+    x: Float[AnyArray, "*rows a"], kernel: Matrix, bias: Bias = None, mask: IsReal | None = None
+) -> Float[Array, "*rows b"]:
+    """`x @ kernel + bias`. Where `mask` is false the result is zero, and costs a CPU nothing."""
+    if mask is None and not isinstance(kernel, Int8):
+        return _affine(x, kernel, bias)  # With no rows to skip, XLA's product is as fast.
+    mask = jnp.ones(x.shape[:-1], bool) if mask is None else mask
+    return _masked(x, kernel, bias, mask, transposed=False)
+
+
+def dense_transposed(
+    x: Float[AnyArray, "*rows a"], kernel: Float[AnyArray, "b a"], mask: IsReal
+) -> Float[Array, "*rows b"]:
+    return _masked(x, kernel, None, mask, transposed=True)
+
+
+@_native.on_cpu(_native.dense)
+def _masked(
+    x: Float[AnyArray, "*rows a"], matrix: Matrix, bias: Bias, mask: IsReal, *, transposed: bool
+) -> Float[Array, "*rows b"]:
+    return jnp.where(
+        mask[..., None], _affine(x, jnp.transpose(matrix) if transposed else matrix, bias), 0
+    )
+
+
+def _affine(x: Float[AnyArray, "*rows a"], matrix: Matrix, bias: Bias) -> Float[Array, "*rows b"]:
+    """The operands have the matrix's type, and the sums that of `x` if it is wider."""
+    rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    if isinstance(matrix, Int8):
+        result = int8_product(rows, matrix)
+    else:
+        wider = jnp.result_type(x, matrix)
+        result = jnp.dot(rows.astype(matrix.dtype), matrix, preferred_element_type=wider)
+    result = result if bias is None else result + bias[None]
+    return result.reshape(*x.shape[:-1], result.shape[-1])

@@ -1,0 +1,149 @@
+"""The network's C++ kernels for CPU, and the seam between each and its definition in JAX.
+
+Only when a program is lowered is it known where it will run. So a call is staged as one primitive,
+which becomes the kernel on CPU, and the definition on other devices and in an export. The
+definition also serves under `jax.vmap`, for sharded arrays, and for the derivatives of the call.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
+
+import jax
+import jax.extend.core
+import jax.numpy as jnp
+import numpy as np
+from jax.interpreters import ad, batching, mlir
+from jaxtyping import Array
+
+from jaxparse.decoders._native import kernels
+from jaxparse.decoders._varying import varying_like
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ABSENT = np.zeros(0, np.float32)
+
+
+def dense(x: Any, matrix: Any, bias: Any, mask: Any, *, transposed: bool) -> Array:
+    columns = matrix.scales if isinstance(matrix, tuple) else matrix.T if transposed else matrix
+    shapes = [(*mask.shape, columns.shape[-1])]
+    return _call("dense", shapes, mask, np.bool_(transposed), x, matrix, bias)[0]
+
+
+def outer(left: Any, right: Any, mask: Any) -> tuple[Array, Array]:
+    shapes = [(left.shape[-1], right.shape[-1]), right.shape[-1:]]
+    products, sums = _call("outer", shapes, mask, left, right)
+    return products, sums
+
+
+def lstm(weights: Any, projected: Any, mask: Any, *, traced: bool) -> tuple[Array, Any]:
+    size = len(weights[0].bias) // 4
+    trace = [(*mask.shape, width) if traced else (0,) for width in (4 * size, size, size)]
+    shapes = [(*mask.shape, len(weights) * size), *trace * len(weights)]
+    given = [(x, w.recurrent, w.keep, w.bias) for w, x in zip(weights, projected, strict=True)]
+    hidden, *traces = _call("lstm", shapes, mask, given)
+    return hidden, [tuple(traces[i : i + 3]) for i in range(0, len(traces), 3) if traced]
+
+
+def lstm_back(weights: Any, traces: Any, d_hidden: Any, mask: Any) -> list[Array]:
+    given = [(w.recurrent, w.keep, *trace[:2]) for w, trace in zip(weights, traces, strict=True)]
+    return _call("lstm_back", [trace[0].shape for trace in traces], mask, d_hidden, given)
+
+
+def _call(name: str, shapes: Sequence[tuple[int, ...]], *arguments: Any) -> list[Array]:
+    arrays = jax.tree.leaves(arguments, is_leaf=lambda array: array is None)
+    results = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
+    call = jax.ffi.ffi_call(f"jaxparse_{name}_1", results)
+    return list(call(*(_ABSENT if array is None else array for array in arrays)))
+
+
+def on_cpu(kernel: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Lets a kernel stand in for the decorated function, where all its floats are float32.
+
+    Both take pytrees of arrays by position, and static options by keyword.
+    """
+
+    def decorate(definition: Function) -> Function:
+        @functools.wraps(definition)
+        def either(*arguments: Any, **options: Any) -> Any:
+            arrays, inputs = jax.tree.flatten(arguments)
+            if kernels().missing or not all(map(_suits_kernels, arrays)):
+                return definition(*arguments, **options)
+            arrays = varying_like(arrays, arrays)
+            call = _Call(kernel, definition, inputs, tuple(options.items()))
+            _, outputs = _result_types(call, *map(jax.typeof, arrays))
+            return outputs.unflatten(_call_p.bind(*arrays, call=call))
+
+        return cast(Function, either)
+
+    return decorate
+
+
+def _suits_kernels(array: Any) -> bool:
+    found = jax.typeof(array)
+    is_whole = not any(found.sharding.spec)
+    return found.dtype in (np.float32, np.int32, np.bool_) and found.size > 0 and is_whole
+
+
+class _Call(NamedTuple):
+    kernel: Callable[..., Any]
+    definition: Callable[..., Any]
+    inputs: Any
+    options: tuple[tuple[str, Any], ...]
+
+    def by_kernel(self, *arrays: Any) -> Any:
+        return self.kernel(*self.inputs.unflatten(arrays), **dict(self.options))
+
+    def by_definition(self, *arrays: Any) -> list[Array]:
+        return jax.tree.leaves(
+            self.definition(*self.inputs.unflatten(arrays), **dict(self.options))
+        )
+
+
+@functools.lru_cache(1024)
+def _result_types(call: _Call, *types: Any) -> tuple[list[Any], Any]:
+    traced, shapes = jax.make_jaxpr(call.by_kernel, return_shape=True)(*types)
+    varying = types[0].manual_axis_type
+    flat = [result.update(manual_axis_type=varying) for result in traced.out_avals]
+    return flat, jax.tree.structure(shapes)
+
+
+def _run_eagerly(*arrays: Any, call: _Call) -> Sequence[Array]:
+    with jax.disable_jit(False):
+        return _bind_compiled(*arrays, call=call)
+
+
+def _lower(context: Any, *arrays: Any, call: _Call, is_cpu: bool) -> Any:
+    module = context.module_context
+    # XLA can share out the definition, but not a kernel. Within `shard_map` there is no need to.
+    is_shared = getattr(module.axis_context, "num_devices", 1) > 1
+    # An exported program has to run where jaxparse is not installed.
+    if is_cpu and not is_shared and not module.lowering_parameters.for_export:
+        return mlir.lower_fun(lambda *a: jax.tree.leaves(call.by_kernel(*a)))(context, *arrays)
+    return mlir.lower_fun(call.by_definition)(context, *arrays)
+
+
+def _differentiate(primals: Sequence[Any], tangents: Sequence[Any], *, call: _Call) -> Any:
+    tangents = [
+        ad.instantiate_zeros(tangent)
+        if jnp.issubdtype(primal.dtype, jnp.floating)
+        else np.zeros(primal.shape, jax.dtypes.float0)
+        for primal, tangent in zip(primals, tangents, strict=True)
+    ]
+    return jax.jvp(call.by_definition, list(primals), tangents)
+
+
+def _vectorise(arrays: Sequence[Any], axes: Sequence[int | None], *, call: _Call) -> Any:
+    results = jax.vmap(call.by_definition, tuple(axes))(*arrays)
+    return results, [0] * len(results)
+
+
+_call_p = jax.extend.core.Primitive("jaxparse_network_kernel")
+_call_p.multiple_results = True
+_bind_compiled = jax.jit(_call_p.bind, static_argnames="call")
+_call_p.def_impl(_run_eagerly)
+_call_p.def_abstract_eval(lambda *types, call: _result_types(call, *types)[0])
+mlir.register_lowering(_call_p, functools.partial(_lower, is_cpu=False))
+mlir.register_lowering(_call_p, functools.partial(_lower, is_cpu=True), platform="cpu")
+ad.primitive_jvps[_call_p] = _differentiate
+batching.primitive_batchers[_call_p] = _vectorise

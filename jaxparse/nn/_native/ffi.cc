@@ -1,0 +1,157 @@
+// The network's XLA calls. The function of the same name in __init__.py lists each one's arrays.
+
+#include <vector>
+
+#include "decoders/_native/dispatch.h"
+#include "problems.h"
+
+namespace jaxparse {
+namespace {
+
+// A call's arguments or results, to be taken in order. What is absent comes as an empty array.
+class Arrays {
+ public:
+  explicit Arrays(ffi::RemainingArgs arguments) {
+    for (size_t i = 0; i < arguments.size(); ++i) all_.push_back(*arguments.get<ffi::AnyBuffer>(i));
+  }
+
+  explicit Arrays(ffi::RemainingRets results) {
+    for (size_t i = 0; i < results.size(); ++i) all_.push_back(**results.get<ffi::AnyBuffer>(i));
+  }
+
+  bool empty() const { return next_ == all_.size(); }
+
+  // The length of the next array's last axis.
+  Index width() const { return all_[next_].dimensions().back(); }
+
+  template <class T = float>
+  T* take() {
+    const ffi::AnyBuffer& array = all_[next_++];
+    return array.element_count() ? static_cast<T*>(array.untyped_data()) : nullptr;
+  }
+
+  Slots take_mask() { return {Index(all_[next_].element_count()), take<bool>()}; }
+
+  Matrix take_matrix(Index rows, Index columns, bool transposed) {
+    if (all_[next_].element_type() == ffi::F32) return {rows, columns, take(), transposed};
+    return {rows, columns, nullptr, false, take<int32_t>(), take(), take()};
+  }
+
+ private:
+  std::vector<ffi::AnyBuffer> all_;
+  size_t next_ = 0;
+};
+
+// Cuts each problem into at most `most_shares`, as far as its `terms` repay more threads.
+template <class Problem>
+ffi::Future run(ffi::ThreadPool pool, const std::vector<Problem>& problems, double terms,
+                Index most_shares, bool is_int8) {
+  constexpr double kTermsToWakeAThread = 4e6;
+  const Index count = problems.size();
+  const double useful = terms * count / kTermsToWakeAThread / (is_int8 ? 3 : 1);
+  const Index threads = Tasks::threads(pool, std::min(useful, double(count * most_shares)));
+  const Index shares = blocks(threads, count);
+  const InstructionSet set = std::min(chosen_set.load(), is_int8 ? kAvx2 : kAvx512);
+  return Tasks::run(pool, threads, count * shares, [=](Index task) {
+    try {
+      JAXPARSE_CALL(set, run(problems[task / shares], {task % shares, shares}));
+      return ffi::Error::Success();
+    } catch (const std::bad_alloc&) {
+      return ffi::Error(ffi::ErrorCode::kResourceExhausted, "Out of memory for a matrix product");
+    }
+  });
+}
+
+ffi::Future dense(ffi::ThreadPool pool, Arrays in, Arrays out) {
+  const Slots slots = in.take_mask();
+  const bool transposed = *in.take<bool>();
+  const Index rows = in.width(), columns = out.width();
+  const Dense problem = {slots, in.take(), in.take_matrix(rows, columns, transposed), in.take(),
+                         out.take()};
+  return run<Dense>(pool, {problem}, double(slots.real()) * rows * columns, blocks(columns, kPanel),
+                    problem.matrix.words);
+}
+
+ffi::Future outer(ffi::ThreadPool pool, Arrays in, Arrays out) {
+  const Slots slots = in.take_mask();
+  const Index rows = in.width(), columns = out.width();
+  const Outer problem = {slots, rows, columns, in.take(), in.take(), out.take(), out.take()};
+  return run<Outer>(pool, {problem}, double(slots.real()) * rows * columns, blocks(columns, kPanel),
+                    false);
+}
+
+// Directions go to different threads. Further threads share the runs, a tile or more each.
+template <class Pass>
+ffi::Future run_directions(ffi::ThreadPool pool, const std::vector<Pass>& passes) {
+  const Direction& first = passes[0];
+  const Index real = first.slots.real();
+  return run(pool, passes, double(real) * 4 * first.size * first.size,
+             std::max<Index>(1, real / 128), first.recurrent.words);
+}
+
+ffi::Future lstm(ffi::ThreadPool pool, Arrays in, Arrays out) {
+  const Index time = in.width(), pitch = out.width();
+  const Slots slots = in.take_mask();
+  float* const hidden = out.take();
+  std::vector<Forward> passes;
+  for (Index d = 0; !in.empty(); ++d) {
+    const Index size = in.width() / 4;
+    const float* const projected = in.take();
+    passes.push_back(
+        {{slots, time, size, d > 0, in.take_matrix(size, 4 * size, false), in.take(), pitch},
+         projected,
+         in.take(),
+         hidden + d * size,
+         out.take(),
+         out.take(),
+         out.take()});
+  }
+  return run_directions(pool, passes);
+}
+
+ffi::Future lstm_back(ffi::ThreadPool pool, Arrays in, Arrays out) {
+  const Index time = in.width();
+  const Slots slots = in.take_mask();
+  const Index pitch = in.width(), size = out.width() / 4;
+  const float* const d_hidden = in.take();
+  std::vector<Backward> passes;
+  for (Index d = 0; !in.empty(); ++d) {
+    passes.push_back(
+        {{slots, time, size, d > 0, in.take_matrix(4 * size, size, true), in.take(), pitch},
+         d_hidden + d * size,
+         in.take(),
+         in.take(),
+         out.take()});
+  }
+  return run_directions(pool, passes);
+}
+
+using Call = ffi::Future(ffi::ThreadPool, Arrays, Arrays);
+
+template <Call call>
+XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame) {
+  static const auto* const handler =
+      ffi::Ffi::Bind()
+          .Ctx<ffi::ThreadPool>()
+          .RemainingArgs()
+          .RemainingRets()
+          .To(+[](ffi::ThreadPool pool, ffi::RemainingArgs in, ffi::RemainingRets out) {
+            return call(pool, Arrays(in), Arrays(out));
+          })
+          .release();
+  return handler->Call(frame);
+}
+
+}  // namespace
+
+// A number goes up when its arguments change, so that a library from other sources is refused.
+#define JAXPARSE_TARGET(name, number)                                                   \
+  JAXPARSE_EXPORT XLA_FFI_Error* jaxparse_##name##_##number(XLA_FFI_CallFrame* frame) { \
+    return handle<name>(frame);                                                         \
+  }
+JAXPARSE_TARGET(dense, 1)
+JAXPARSE_TARGET(outer, 1)
+JAXPARSE_TARGET(lstm, 1)
+JAXPARSE_TARGET(lstm_back, 1)
+
+}  // namespace jaxparse

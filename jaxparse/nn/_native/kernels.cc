@@ -1,0 +1,28 @@
+// Does one share of a call. Compiled once for each instruction set, which names the namespace.
+
+#include "dense.h"
+#include "lstm.h"
+
+namespace jaxparse::INSTRUCTION_SET {
+
+// AVX-512 has no code of its own for int8, and leaves it to AVX2.
+constexpr bool kHasInt8 = kLanes < 16;
+
+void run(const Dense& problem, Share share) {
+  const Range columns = share.of_columns(problem.matrix.columns);
+  kHasInt8&& problem.matrix.words ? dense<Int8Product>(problem, columns)
+                                  : dense<FloatProduct>(problem, columns);
+}
+
+void run(const Outer& problem, Share share) {
+  outer(problem, share.of_columns(problem.right_size));
+}
+
+void run(const Forward& lstm, Share share) {
+  kHasInt8&& lstm.recurrent.words ? forward<Int8Product>(lstm, share)
+                                  : forward<FloatProduct>(lstm, share);
+}
+
+void run(const Backward& lstm, Share share) { backward(lstm, share); }
+
+}  // namespace jaxparse::INSTRUCTION_SET

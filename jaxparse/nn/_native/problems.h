@@ -1,0 +1,101 @@
+// What the network's kernels are asked, in plain arrays: all that ffi.cc and kernels.cc share.
+#pragma once
+
+#include <algorithm>
+
+#include "decoders/_native/problem.h"
+
+namespace jaxparse {
+
+// A product reads its right side in strips of so many columns, and a panel of strips at a time.
+constexpr Index kStrip = 16, kPanel = 4 * kStrip;
+
+constexpr Index blocks(Index count, Index size) { return (count + size - 1) / size; }
+
+struct Range {
+  Index begin, end;
+
+  Index size() const { return end - begin; }
+};
+
+// One of the `count` parts that a call is cut into. How it is cut changes no bit of its results.
+struct Share {
+  Index index, count;
+
+  Range of_columns(Index columns) const {
+    const Index panels = blocks(columns, kPanel);
+    return {panels * index / count * kPanel,
+            std::min(columns, panels * (index + 1) / count * kPanel)};
+  }
+};
+
+// Weights, either in float32 or laid out as `Int8` in nn/_int8.py says.
+struct Matrix {
+  Index rows, columns;
+  const float* floats = nullptr;
+  bool transposed = false;  // Whether the floats lie column by column.
+  const int32_t* words = nullptr;
+  const float *scales = nullptr, *sums = nullptr;
+};
+
+// The rows of a batch's arrays, sentence after sentence. Results are zero in those of padding.
+struct Slots {
+  Index count;
+  const bool* is_real;
+
+  Index real() const { return std::count(is_real, is_real + count, true); }
+};
+
+// inputs @ matrix + bias
+struct Dense {
+  Slots slots;
+  const float* inputs;
+  Matrix matrix;
+  const float* bias;  // May be absent.
+  float* outputs;
+};
+
+// left.T @ right and right.sum(0), which are the gradients of a matrix and of its bias.
+struct Outer {
+  Slots slots;
+  Index left_size, right_size;
+  const float *left, *right;
+  float *products, *sums;
+};
+
+// One direction of an LSTM layer. The names are those of nn/_recurrence.py.
+struct Direction {
+  Slots slots;
+  Index time;  // Slots in each row of the batch.
+  Index size;
+  bool reverse;
+  Matrix recurrent;
+  const float* keep;  // [row, size], or absent.
+  Index pitch;        // Between two slots' hidden states, beside which lie the other direction's.
+};
+
+struct Forward : Direction {
+  const float *projected, *bias;
+  float* hidden;
+  float *gates, *previous_cell, *fed_back;  // The trace, or absent.
+};
+
+struct Backward : Direction {
+  const float *d_hidden, *gates, *previous_cell;
+  float* d_totals;
+};
+
+// kernels.cc is compiled once for each instruction set. These throw std::bad_alloc and no more.
+#define JAXPARSE_DECLARE(instruction_set) \
+  namespace instruction_set {             \
+  void run(const Dense&, Share);          \
+  void run(const Outer&, Share);          \
+  void run(const Forward&, Share);        \
+  void run(const Backward&, Share);       \
+  }
+JAXPARSE_DECLARE(baseline)
+JAXPARSE_DECLARE(avx2)
+JAXPARSE_DECLARE(avx512)
+#undef JAXPARSE_DECLARE
+
+}  // namespace jaxparse

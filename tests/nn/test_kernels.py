@@ -1,0 +1,193 @@
+"""The network's kernels against their definitions in JAX, and against NumPy.
+
+CI runs this file again under the sanitisers.
+"""
+
+import functools
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from jaxparse.decoders._native import Kernels, kernels
+from jaxparse.nn import _native
+from jaxparse.nn._dense import dense, dense_transposed
+from jaxparse.nn._int8 import int8_product, quantise
+from jaxparse.nn._recurrence import Weights, _outer, lstms
+from tests.decoders.cases import needs_kernels
+
+pytestmark = needs_kernels
+
+# Rows that are full, empty and packed, and sentences of one word.
+MASK = np.array([[c == "x" for c in row] for row in ("xxxxxxx", ".......", "xx.xxx.", ".x.x..x")])
+
+
+@pytest.fixture(params=kernels().instruction_sets)
+def _instruction_set(request):
+    kernels().use(request.param)
+    yield
+    kernels().use(kernels().default)
+
+
+every_instruction_set = pytest.mark.usefixtures("_instruction_set")
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
+
+
+def by_definition(function, *arguments):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_native, "kernels", lambda: Kernels(missing="the test says so"))
+        lowered = jax.jit(lambda *given: function(*given)).lower(*arguments)
+    assert "jaxparse_" not in lowered.as_text()
+    return lowered.compile()(*arguments)
+
+
+def assert_all_close(found, wanted, atol=2e-5):
+    jax.tree.map(functools.partial(assert_allclose, atol=atol, rtol=1e-5), found, wanted)
+
+
+def layer(mask, size, directions=2, features=5, drops=True):
+    """The arguments of `with_gradients`."""
+    weights = [
+        Weights(
+            normal(features, 4 * size, seed=d) / features**0.5,
+            normal(size, 4 * size, seed=d + 2) / size**0.5,
+            normal(4 * size, seed=d),
+            2 * (normal(len(mask), size, seed=d) > 0).astype(np.float32) if drops else None,
+        )
+        for d in range(directions)
+    ]
+    return weights, normal(*mask.shape, features), mask, normal(*mask.shape, directions * size)
+
+
+@jax.jit
+def with_gradients(weights, inputs, mask, cotangent):
+    states, back = jax.vjp(lambda *given: lstms(*given, mask), weights, inputs)
+    return states, *back(cotangent)
+
+
+@functools.cache
+def scanned(*options):
+    return by_definition(with_gradients.__wrapped__, *layer(MASK, *options))
+
+
+@every_instruction_set
+@pytest.mark.parametrize("options", [(19, 2, 5, True), (3, 1, 17, False)])
+def test_lstm_states_and_gradients_equal_the_scans(options):
+    wanted, arguments = scanned(*options), layer(MASK, *options)
+    assert_all_close(with_gradients(*arguments), wanted)
+    assert_all_close(lstms(*arguments[:3]), wanted[0])
+
+
+@every_instruction_set
+@pytest.mark.parametrize("matrix", [np.asarray, quantise])
+def test_a_sentence_gets_the_same_bits_alone_as_packed_among_others_on_threads(matrix):
+    mask = normal(40, 30) < 1.3
+    mask[7, 3:14] = [False] + [True] * 9 + [False]
+    weights, inputs, _, _ = layer(mask, 50, drops=False)
+    weights = [w._replace(input=matrix(w.input), recurrent=matrix(w.recurrent)) for w in weights]
+    inputs[~mask] = inputs[8] = np.nan
+    for directions in (weights, weights[:1]):
+        among = np.asarray(lstms(directions, inputs, mask))
+        alone = np.asarray(lstms(directions, inputs[7:8, 4:13], mask[7:8, 4:13]))
+        assert_array_equal(among[7:8, 4:13], alone)
+        assert np.isfinite(alone).all()
+        assert np.isnan(among[8][mask[8]]).all()
+        assert not among[~mask].any()
+
+
+def test_gradients_have_the_same_bits_however_the_threads_share_them():
+    """Calls that find the cores busy use fewer threads."""
+    arguments = layer(normal(24, 30) < 1.3, 70, directions=1, features=70)
+    first = with_gradients(*arguments)
+    with ThreadPoolExecutor(4) as threads:
+        for again in threads.map(lambda _: jax.device_get(with_gradients(*arguments)), range(12)):
+            jax.tree.map(assert_array_equal, again, first)
+
+
+def test_a_batch_of_padding_has_no_states_and_no_gradients():
+    assert not any(map(np.any, jax.tree.leaves(with_gradients(*layer(MASK & False, 19)))))
+
+
+# Around the edges of vectors, strips, panels and blocks of rows.
+SHAPES = [(1, 1, 1), (7, 9, 17), (23, 70, 65), (1000, 67, 130)]
+
+
+@every_instruction_set
+@pytest.mark.parametrize(("rows", "a", "b"), SHAPES)
+def test_products_equal_numpys(rows, a, b):
+    x, kernel, bias, y = normal(rows, a), normal(a, b, seed=1), normal(b), normal(rows, b, seed=2)
+    mask = np.arange(rows) % 5 < 4
+    kept = mask[:, None].astype(np.float64)
+    assert_all_close(dense(x, kernel, bias, mask), kept * (x @ kernel + bias))
+    assert_all_close(dense_transposed(y, kernel, mask), kept * (y @ kernel.T), 1e-4)
+    found = _outer(x[None], y[None], mask[None])
+    assert_all_close(found, (x.T @ (kept * y), (kept * y).sum(0)), 1e-3)
+
+
+@every_instruction_set
+@pytest.mark.parametrize(("rows", "a", "b"), SHAPES)
+def test_int8_products_equal_their_definition_and_nearly_the_exact_ones(rows, a, b):
+    x, kernel = normal(rows, a), normal(a, b, seed=1) * np.exp(normal(b))
+    found, size = np.asarray(dense(x, quantise(kernel))), np.linalg.norm(kernel, axis=0)
+    # An input that lies midway between two values of the grid may be rounded to either.
+    differs = np.abs(found - jax.jit(int8_product)(x, quantise(kernel))) / size > 1e-5
+    assert differs.any(axis=1).mean() < 0.01
+    assert np.sqrt((((found - x @ kernel) / size) ** 2).mean()) < 0.02
+
+
+@every_instruction_set
+def test_int8_sums_do_not_overflow_where_all_terms_are_as_large_as_can_be():
+    x = np.array([[1] * 64, [-1] * 63 + [0], [0] * 64], np.float32)
+    columns = [[1] * 64, [-1] * 64, [1, 1, 0, 0] * 16, [1, -1] * 32, [1, 0, 0, 0] * 16, [0] * 64]
+    kernel = np.array(columns, np.float32).T
+    assert_allclose(dense(x, quantise(kernel)), x @ kernel, rtol=0.02, atol=0.01)
+
+
+def test_stacked_int8_matrices_can_be_scanned():
+    x, stack = normal(3, 8), normal(2, 8, 8)
+    found, _ = jax.lax.scan(lambda x, kernel: (dense(x, kernel), None), x, quantise(stack))
+    assert_array_equal(found, dense(dense(x, quantise(stack[0])), quantise(stack[1])))
+
+
+def test_the_scans_serve_vmap_and_second_derivatives():
+    weights, inputs, mask, cotangent = layer(MASK, 3, 1)
+
+    def gradient(inputs):
+        return with_gradients(weights, inputs, mask, cotangent)[2]
+
+    step = 1e-2 * normal(*inputs.shape, seed=5)
+    ends = np.stack([inputs + step, inputs - step])
+    high, low = jax.jit(jax.vmap(gradient))(ends)
+    assert_all_close([high, low], list(map(gradient, ends)))
+    # The Hessian is symmetric, so either mode gives its product with the step.
+    forward = jax.jit(lambda x: jax.jvp(gradient, [x], [step])[1])(inputs)
+    assert_all_close(forward, (high - low) / 2)
+    assert_all_close(jax.jit(lambda x: jax.vjp(gradient, x)[1](step)[0])(inputs), forward)
+
+
+def test_only_float32_programs_for_one_cpu_call_the_kernels():
+    arguments = layer(MASK, 3)
+    traced = with_gradients.trace(*arguments)
+    assert "jaxparse_lstm_back" in traced.lower(lowering_platforms=("cpu",)).as_text()
+    assert "while" not in traced.lower(lowering_platforms=("cpu",)).as_text()
+    assert "jaxparse_" not in traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert (
+        "@jaxparse_"
+        not in jax.export.export(jax.jit(lambda: lstms(*arguments[:3])))().mlir_module()
+    )
+
+    mesh = jax.sharding.AbstractMesh((2,), ("rows",), (jax.sharding.AxisType.Auto,))
+    rows = jax.NamedSharding(mesh, jax.P("rows"))
+    weights, inputs, mask, _ = layer(MASK, 3, drops=False)
+    inputs = jax.ShapeDtypeStruct(inputs.shape, inputs.dtype, sharding=rows)
+    by_rows = jax.shard_map(
+        lstms, mesh=mesh, in_specs=(jax.P(), rows.spec, rows.spec), out_specs=rows.spec
+    )
+    for function, has_kernels in ((lstms, False), (by_rows, True)):
+        lowered = jax.jit(function).trace(weights, inputs, mask).lower(lowering_platforms=("cpu",))
+        assert ("jaxparse_lstm" in lowered.as_text()) == has_kernels
