@@ -6,6 +6,7 @@ from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
 from jaxparse.nn import _native
@@ -23,6 +24,8 @@ class Dense(nn.Module):
     features: int
     use_bias: bool = True
     kernel_init: Callable[..., Any] = nn.initializers.glorot_uniform()
+    # Of the product's operands and of the result. None leaves their types as they are.
+    dtype: DTypeLike | None = None
 
     @nn.compact
     def __call__(
@@ -31,7 +34,9 @@ class Dense(nn.Module):
         shape = x.shape[-1], self.features
         kernel = self.get_variable(INT8, "kernel") or self.param("kernel", self.kernel_init, shape)
         bias = self.param("bias", nn.initializers.zeros, shape[1:]) if self.use_bias else None
-        return dense(x, kernel, bias, mask)
+        if self.dtype is None or isinstance(kernel, Int8):
+            return dense(x, kernel, bias, mask)
+        return dense(x, kernel.astype(self.dtype), bias, mask).astype(self.dtype)
 
 
 def dense(
