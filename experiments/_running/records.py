@@ -117,6 +117,9 @@ class Configuration(_Frozen):
         """The settings that depart from a recipe, or all of them, apart from the seed."""
         known = {f"{k}={_as_text(v)}" for k, v in (recipe.settings() if recipe else {}).items()}
         own = flatten_dict(self.current_recipe, sep=".")
+        # A dump leaves out this later setting where it is off, and some recipes have turned it on.
+        if "decoder.candidates" in own and "decoder.pruning_loss=true" in known:
+            own.setdefault("decoder.pruning_loss", False)
         return sorted(
             {f"{k}={_as_text(v)}" for k, v in own.items() if k != "training.seed"} - known
         )

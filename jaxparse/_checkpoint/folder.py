@@ -67,15 +67,17 @@ class Folder:
         finally:
             lock.release()
 
+    def manifest(self) -> Manifest | None:
+        return read_manifest(self.directory) if (self.directory / MANIFEST).exists() else None
+
     def has_other_data(self, data: str) -> bool:
-        run = (self.directory / MANIFEST).exists() and read_manifest(self.directory).run
-        return bool(run and run.data != data)
+        manifest = self.manifest()
+        return bool(manifest and manifest.run and manifest.run.data != data)
 
     def earlier_run(self, recipe: Recipe, data: str) -> Manifest | None:
         """What the same training has left here. Any other model is refused."""
-        if not (self.directory / MANIFEST).exists():
+        if (manifest := self.manifest()) is None:
             return None
-        manifest = read_manifest(self.directory)
         changed = differences(manifest.recipe, recipe)
         if "pretrained.fingerprint" not in changed:  # The same encoder may have moved.
             changed = [

@@ -64,7 +64,8 @@ def train(
         treebank: In place of --train, a UD treebank to download, as in fr_sequoia.
         release: The UD release that it is taken from, as in 2.14.
         recipe: default (if none is named), pipeline, small-data, chinese, char-pointer,
-            char-eisner, or lstm1, lstm2, biaffine or sparse with -fo, -sib, -so or -to.
+            char-eisner, char-transition, lstm2-transition, or lstm1, lstm2, biaffine or sparse
+            with -fo, -sib, -so or -to.
         epochs: Short for --set training.epochs=N.
         seed: Short for --set training.seed=N.
         inputs: Whether the model reads the forms alone, or their tags too.

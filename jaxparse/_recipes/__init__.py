@@ -1,6 +1,6 @@
 """Recipes: frozen, validated combinations of components, each with its own settings. No JAX."""
 
-from jaxparse._recipes.changes import continue_from, differences, override_search
+from jaxparse._recipes.changes import as_begun, continue_from, differences, override_search
 from jaxparse._recipes.recipe import Recipe, Settings
 from jaxparse._recipes.sections import (
     DecoderConfig,
@@ -17,6 +17,7 @@ __all__ = [
     "Settings",
     "TrainingConfig",
     "TransitionConfig",
+    "as_begun",
     "continue_from",
     "differences",
     "override_search",

@@ -94,3 +94,8 @@ RECIPES = {
         for order in _STUDY_ORDERS
     },
 }
+
+# These prune every sentence, and without the loss they learn arc scores that drop gold heads.
+# The sparse model's do not.
+WITH_PRUNING_LOSS = ("lstm1-to", "lstm2-to", "biaffine-to")
+RECIPES |= {name: f"{RECIPES[name]} decoder.pruning_loss=true" for name in WITH_PRUNING_LOSS}

@@ -1,7 +1,10 @@
 """Which settings may change once a model has been trained."""
 
+import warnings
+
 from jaxparse._errors import RecipeError
 from jaxparse._recipes import old_keys
+from jaxparse._recipes.catalogue import WITH_PRUNING_LOSS
 from jaxparse._recipes.recipe import Recipe, Settings, by_component
 from jaxparse._recipes.sections import DecoderConfig
 
@@ -47,6 +50,17 @@ def continue_from(trained: Recipe, recipe: Recipe) -> Recipe:
         free += ["decoder.kind", "loss"]  # Arc scores serve any of them.
     _allow_only(trained, recipe, [*free, *_TRAINING_SETTINGS])
     return recipe
+
+
+def as_begun(begun: Recipe, recipe: Recipe) -> Recipe:
+    """The recipe to resume a run with. Release 0.1 had no pruning loss under the same names."""
+    key = "decoder.pruning_loss"
+    is_added = by_component(recipe).get(key) and by_component(begun).get(key) is False
+    if not (is_added and begun.name == recipe.name and recipe.name in WITH_PRUNING_LOSS):
+        return recipe
+    advice = "--force (overwrite=True in Python) starts afresh with it"
+    warnings.warn(f"this run began without {key}, and stays so; {advice}", stacklevel=1)
+    return recipe.override({key: False})
 
 
 def _allow_only(trained: Recipe, changed: Recipe, allowed: list[str]) -> None:

@@ -82,3 +82,26 @@ def test_a_copy_without_the_empty_file_loads_and_converts(tmp_path):
     new = Parser.load(tmp_path / "new")
     assert (new.recipe, new.labels) == (old.recipe, old.labels)
     assert all(map(np.array_equal, weights(new), weights(old)))
+
+
+def test_a_third_order_run_resumes_without_the_loss_that_its_recipe_has_gained(
+    tmp_path, monkeypatch
+):
+    named = Recipe.named("lstm2-to")
+    released = named.model_dump(mode="json")
+    assert released["decoder"].pop("pruning_loss")
+    manifest = read_json(STORED / "format-1-unfinished" / "model.json") | {"recipe": released}
+    (tmp_path / "model.json").write_text(json.dumps(manifest))
+
+    def stop(recipe, *_):
+        raise InterruptedError(recipe)
+
+    def trained_with(**options):
+        with pytest.raises(InterruptedError) as stopped:
+            jaxparse.train("lstm2-to", sample("train"), out=tmp_path, **options)
+        return stopped.value.args[0]
+
+    monkeypatch.setattr("jaxparse._training.entry.prepare_corpus", stop)
+    with pytest.warns(UserWarning, match="began without decoder.pruning_loss"):
+        assert trained_with().model_dump(mode="json") == released
+    assert trained_with(overwrite=True) == named

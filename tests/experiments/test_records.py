@@ -71,3 +71,11 @@ def test_any_name_gives_a_plain_file_name(tmp_path, name):
     [(path, found)] = read_records(tmp_path).items()
     assert found == record
     assert not path.name.startswith("-")
+
+
+def test_a_third_order_run_without_the_pruning_loss_is_another_system():
+    named, today = Recipe.named("lstm2-to"), make_record("lstm2-to").configuration
+    earlier = today.model_copy(deep=True)
+    del earlier.recipe["decoder"]["pruning_loss"]
+    assert (today.changes(named), earlier.changes(named)) == ([], ["decoder.pruning_loss=false"])
+    assert earlier.identity != today.identity
