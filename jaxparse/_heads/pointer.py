@@ -11,11 +11,12 @@ from jaxparse._errors import JaxparseError
 from jaxparse._heads.base import Context, Encoded, Head, PerSentence, Request, Targets
 from jaxparse._heads.labels import Labels
 from jaxparse._heads.losses import class_loss, cross_entropy
-from jaxparse._heads.segmentation import SegmentationHead, with_words
+from jaxparse._heads.segmentation import SegmentationHead, with_character_tree
 from jaxparse._heads.tags import TagHead
+from jaxparse._heads.transition import refuse_extras
 from jaxparse._recipes import PointerConfig, Recipe
 from jaxparse._transitions.beam import Beam, Moves, beam_search
-from jaxparse._transitions.character_trees import CharacterTree, WordTree, to_characters, to_words
+from jaxparse._transitions.character_trees import CharacterTree, WordTree, to_characters
 from jaxparse._transitions.stack_pointer import IN, OUT, Configuration, Steps, gold_steps
 from jaxparse.features._batches import Along, Axis
 from jaxparse.features._characters import Text, boundaries, spell
@@ -113,11 +114,7 @@ class PointerHead(Head):
         return jnp.sum(by_step, axis=-1, where=is_step) + class_loss(by_label, labels, lengths)
 
     def given(self, texts: Sequence[Text], request: Request) -> Sequence[Any]:
-        if request != Request():
-            raise JaxparseError(
-                f"{self._recipe.name} builds one tree step by step, so it cannot give confidences, "
-                "scores or alternatives, or keep annotation; chinese and char-eisner can"
-            )
+        refuse_extras(self._recipe, request)
         return list(map(boundaries, texts))
 
     def predict(self, scores: Pointer, given: Ids, context: Context) -> tuple[Ids, Ids, Ids]:
@@ -160,8 +157,5 @@ class PointerHead(Head):
     def write(self, text: Text, prediction: Any, request: Request) -> list[Sentence]:
         heads, types, labels = (row[prediction[1] >= IN].tolist() for row in prediction)
         tags = [None if type == IN else self.tags.names[type - OUT] for type in types]
-        words = to_words(CharacterTree(heads, tags, [self.labels.names[id] for id in labels]))
-        sentence = with_words(text, words.sizes).without_ratings()
-        if self.tags.names != ("_",):
-            sentence = sentence.with_columns(**{self._recipe.tags: words.tags})
-        return [sentence.with_tree(words.heads, words.labels)]
+        tree = CharacterTree(heads, tags, [self.labels.names[id] for id in labels])
+        return [with_character_tree(text, tree, self._recipe.tags)]
