@@ -34,7 +34,7 @@ def _log_once(activity: str) -> None:
     LOGGER.info(activity)
 
 
-def progress(items: Iterable[Item], title: str, **options: Any) -> Iterable[Item]:
+def progress(items: Iterable[Item] | None, title: str, **options: Any) -> "tqdm[Item]":
     """The items, with a bar on a terminal and else a line now and then. `options` are tqdm's."""
     if sys.stderr.isatty():
         return tqdm(items, title, leave=False, delay=PATIENCE, **options)
@@ -43,6 +43,12 @@ def progress(items: Iterable[Item], title: str, **options: Any) -> Iterable[Item
 
 
 class _Lines(tqdm):  # type: ignore[type-arg]
-    def display(self, msg: str | None = None, pos: int | None = None) -> None:
-        if msg is None:  # Otherwise tqdm means to erase its bar.
+    """It takes no part in erasing and redrawing, which tqdm does round other messages."""
+
+    def refresh(self, nolock: bool = False, lock_args: Any = None) -> None:
+        if not nolock:
             print(self, file=self.fp, flush=True)
+
+    def clear(self, nolock: bool = False) -> None: ...
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> None: ...

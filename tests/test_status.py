@@ -6,7 +6,7 @@ from logging.handlers import QueueHandler
 import pytest
 
 from jaxparse import _status
-from jaxparse._cli.messages import say_what_is_happening
+from jaxparse._cli.messages import say, say_what_is_happening
 from jaxparse._status import LOGGER, doing, progress
 
 
@@ -34,8 +34,9 @@ def test_long_work_is_named_while_it_goes_on_and_short_work_is_not(logged, monke
 
 def test_a_log_gets_whole_lines_of_progress_and_none_for_short_work(monkeypatch, capsys):
     monkeypatch.setattr(_status, "LOG_EVERY", 600)
-    assert list(progress("abc", "spelling")) == ["a", "b", "c"]
-    assert not capsys.readouterr().err
+    for letter in progress("ab", "spelling"):
+        say(letter)
+    assert capsys.readouterr().err == "jaxparse: a\njaxparse: b\n"
     monkeypatch.setattr(_status, "LOG_EVERY", 0)
     list(progress("abc", "spelling"))
     lines = capsys.readouterr().err.split("\n")

@@ -1,8 +1,8 @@
 """The batches in which sentences are predicted.
 
-A sentence's batch has a shape that follows from its own length, so neither its neighbours nor the
-number of devices can change its tree, not even by rounding. Where the model allows it, all but the
-longest sentences are packed into one shape. The others are padded to the next of a few widths.
+Where the model allows it, all but the longest sentences are packed into rows of one width. The
+others are padded to the next of a few widths. Either way a sentence's width follows from its own
+length, and nothing is summed across rows, so its neighbours cannot change its tree.
 """
 
 import functools
@@ -43,7 +43,8 @@ def shapes(
     tokens, longest = batch_tokens(units.batch_tokens), units.packed_width * stage.packs(request)
     if short := {i: query.length for i, query in enumerate(queries) if query.length <= longest}:
         yield _packed(queries, fill_rows(short, longest), tokens, longest, devices)
-    widths = [*units.widths, *(limit for head in stage.outputs for limit in head.breaks)]
+    widths = [width for width in units.widths if width > 2 * longest]
+    widths += [limit for head in stage.outputs for limit in head.breaks]
     rest = [index for index in range(len(queries)) if index not in short]
     for (width, axes), members in _buckets(queries, rest, widths).items():
         size = max([width, *(size // axis.per_token - 1 for axis, size in axes)])
@@ -60,7 +61,8 @@ def shapes(
 def _packed(
     queries: Sequence[Example], rows: list[list[int]], tokens: int, width: int, devices: int
 ) -> Shape:
-    count, shares = devices * power_of_two(tokens // (width + 1)), []
+    # A caller with a sentence or two should not wait for a whole batch of padding.
+    count, shares = devices * (1 if len(rows) == 1 else power_of_two(tokens // (width + 1))), []
     for start in range(0, len(rows), count):
         own = rows[start : start + count]
         members = {i: at for n, row in enumerate(own) for at, i in enumerate(row, n * SLOTS)}

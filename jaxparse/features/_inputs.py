@@ -86,7 +86,7 @@ class Inputs:
         slots = {"ngrams": self.units.ngram_slots, "morphology": _spelling.MORPHOLOGY_SLOTS}
         return Tokens(
             words=words,
-            prefixes=self.prefixes.encode(word[:PREFIX_LENGTH] for word in strings.words),
+            prefixes=self.prefixes.encode([word[:PREFIX_LENGTH] for word in strings.words]),
             tags=self.tags.encode(strings.tags),
             counts=self.words.counts[words],
             vectors=self.vectors.encode(strings.words) if self.vectors else None,
@@ -94,6 +94,8 @@ class Inputs:
         )
 
     def _warn_of_other_annotation(self, texts: Sequence[Any], encoded: list[Tokens]) -> None:
+        if self._recipe.inputs != "tags":
+            return
         unseen = sum(np.count_nonzero(tokens.tags == UNKNOWN) for tokens in encoded)
         if unseen > UNSEEN_TAG_SHARE * sum(len(tokens.tags) - 1 for tokens in encoded):
             warnings.warn(

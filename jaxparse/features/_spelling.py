@@ -31,15 +31,29 @@ def word_ngrams(form: str) -> tuple[str, ...]:
     >>> word_ngrams("Två")
     ('shape Aa', '< t', '< tv', '< två', '> å', '> vå', '> två')
     """
-    word, start = normalise(form), unicodedata.normalize("NFC", form[:40])
-    kinds = (
-        "A" if c.isupper() else "a" if c.isalpha() else "0" if c.isdigit() else c for c in start
-    )
+    word = normalise(form)
     return (
-        f"shape {''.join(kind for kind, _ in itertools.groupby(kinds))[:4]}",
-        *(f"< {word[:n]}" for n in PREFIXES[: len(word)]),
-        *(f"> {word[-n:]}" for n in SUFFIXES[: len(word)]),
+        _shape(unicodedata.normalize("NFC", form[:40]).translate(_KINDS)),
+        *["< " + word[:n] for n in PREFIXES[: len(word)]],
+        *["> " + word[-n:] for n in SUFFIXES[: len(word)]],
     )
+
+
+@remembered
+def _shape(kinds: str) -> str:
+    return f"shape {''.join(kind for kind, _ in itertools.groupby(kinds))[:4]}"
+
+
+class _Kinds(dict[int, str]):
+    """A table for `str.translate`, which is filled as characters are met."""
+
+    def __missing__(self, code: int) -> str:
+        c = chr(code)
+        self[code] = "A" if c.isupper() else "a" if c.isalpha() else "0" if c.isdigit() else c
+        return self[code]
+
+
+_KINDS = _Kinds()
 
 
 @remembered

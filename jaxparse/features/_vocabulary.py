@@ -1,6 +1,7 @@
 """Strings to ids."""
 
 import itertools
+import struct
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import SupportsIndex
@@ -8,10 +9,11 @@ from typing import SupportsIndex
 import numpy as np
 from jaxtyping import Int32
 
-from jaxparse.nn._tokens import RESERVED, ROOT, UNKNOWN, Bag
+from jaxparse.nn._tokens import PADDING, RESERVED, ROOT, UNKNOWN, Bag
 
 # The id of a head, label or tag that is not given, or that no classifier predicts.
 ABSENT = -1
+MOST_REMEMBERED = 2**16
 
 # For each named column, its symbols with their counts, in the order of their ids.
 Vocabularies = Mapping[str, Mapping[str, int]]
@@ -47,6 +49,7 @@ class Vocabulary:
     def __init__(self, counts: Mapping[str, int]) -> None:
         self._ids = {symbol: index for index, symbol in enumerate(counts, start=len(RESERVED))}
         self.counts = np.array([0] * len(RESERVED) + list(counts.values()), np.int32)
+        self._rows: dict[int, _Rows] = {}
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -60,10 +63,26 @@ class Vocabulary:
 
     def encode_bags(self, bags: Sequence[Sequence[str]], slots: int) -> Bag:
         """An empty bag for the root, then each token's, which may have `slots` symbols."""
-        sizes = np.array([0, *map(len, bags)])
-        ids = np.zeros((len(sizes), slots), np.int32)
-        ids[np.arange(slots) < sizes[:, None]] = self.encode(itertools.chain(*bags))[1:]
-        return Bag(ids, self.counts[ids])
+        rows = self._rows.setdefault(slots, _Rows(self._ids, slots))
+        joined = bytearray().join(map(rows.__getitem__, [(), *map(tuple, bags)]))
+        ids = np.frombuffer(joined, np.int32).reshape(-1, slots)
+        return Bag(ids, self.counts.take(ids))
+
+
+class _Rows(dict[tuple[str, ...], bytes]):
+    """Each bag's padded ids, which are looked up once, since most tokens repeat an earlier one."""
+
+    def __init__(self, ids: Mapping[str, int], slots: int) -> None:
+        self._ids, self._slots = ids, slots
+
+    def __missing__(self, bag: tuple[str, ...]) -> bytes:
+        if len(self) >= MOST_REMEMBERED:
+            self.clear()
+        ids = map(self._ids.get, bag, itertools.repeat(UNKNOWN))
+        self[bag] = row = struct.pack(
+            f"{self._slots}i", *ids, *[PADDING] * (self._slots - len(bag))
+        )
+        return row
 
 
 class Classes:
