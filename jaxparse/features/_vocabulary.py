@@ -79,9 +79,8 @@ class _Rows(dict[tuple[str, ...], bytes]):
         if len(self) >= MOST_REMEMBERED:
             self.clear()
         ids = map(self._ids.get, bag, itertools.repeat(UNKNOWN))
-        self[bag] = row = struct.pack(
-            f"{self._slots}i", *ids, *[PADDING] * (self._slots - len(bag))
-        )
+        padding = [PADDING] * (self._slots - len(bag))
+        self[bag] = row = struct.pack(f"{self._slots}i", *ids, *padding)
         return row
 
 

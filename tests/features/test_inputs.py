@@ -8,6 +8,7 @@ import pytest
 
 from jaxparse import JaxparseError
 from jaxparse._stages import new_stage
+from jaxparse.features import Vocabulary
 from jaxparse.features._inputs import Inputs
 from jaxparse.nn._tokens import RESERVED, UNKNOWN
 from jaxparse.treebank import Sentence
@@ -121,3 +122,13 @@ def test_many_unseen_tags_give_a_warning_and_a_few_do_not():
     assert tokens.tags[1] == UNKNOWN
     with pytest.warns(UserWarning, match="UPOS tags were never seen in training"):
         reader.encode([tagged(["a", "b"], ["DT", "NN"])])
+
+
+def test_bags_keep_their_ids_when_the_memory_of_them_is_full(monkeypatch):
+    monkeypatch.setattr("jaxparse.features._vocabulary.MOST_REMEMBERED", 2)
+    vocabulary, bags = Vocabulary({"a": 7, "b": 1}), [["b", "a"], ("a",), ("new",), ("b", "a")]
+    ids, counts = vocabulary.encode_bags(bags, slots=2)
+    assert ids.tolist() == [[0, 0], [4, 3], [3, 0], [1, 0], [4, 3]]
+    assert counts.tolist() == [[0, 0], [1, 7], [7, 0], [0, 0], [1, 7]]
+    assert len(vocabulary._rows[2]) <= 2
+    assert vocabulary.encode_bags(bags[:1], slots=3).ids.tolist() == [[0, 0, 0], [4, 3, 0]]

@@ -151,7 +151,7 @@ def failing_above(tokens, parser, sizes):
 
 
 def test_batches_are_halved_until_they_fit_and_then_stay_so(trained):
-    sentences, sizes = sample("test", longest=8), []
+    sentences, sizes = sample("test", longest=8) * 20, []
     parser = failing_above(600, trained.parser, sizes)
     predictor_of(parser).batch_tokens = 4096
     assert trees(parser.parse(sentences)) == trees(trained.parser.parse(sentences))
