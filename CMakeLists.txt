@@ -26,6 +26,8 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -ftree-vectorize -DNDEBUG")
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# Or square roots are not vectorised.
+set_source_files_properties(jaxparse/nn/_native/kernels.cc PROPERTIES COMPILE_OPTIONS -fno-math-errno)
 add_compile_options(-Wall -Wextra $<$<BOOL:${JAXPARSE_WERROR}>:-Werror>)
 if(JAXPARSE_SANITISE)
   add_compile_definitions(JAXPARSE_SANITISED)

@@ -36,6 +36,7 @@ NEURAL_SECTIONS = ("embeddings", "scorer", "tagger", "sparse")
 # Later settings, which a dump has only where they are not at their defaults.
 ADDED = (
     *("decoder.backend", "training.max_cells", "training.punctuation_tags"),
+    *("training.micro_batches", "training.steps_per_dispatch"),
     *("pretrained.dropout", "pretrained.dtype", "tagger.columns", "decoder.pruning_loss"),
     *(f"tokenizer.{name}" for name in TokenizerConfig.model_fields),
 )

@@ -223,6 +223,10 @@ class TrainingConfig(Section):
     min_batches: PositiveInt = 1
     # They also shrink where their score tables would have more cells than this.
     max_cells: Annotated[int, Field(gt=0, le=2**40)] = 2**23
+    # A batch's gradient is accumulated over so many pieces, which takes less memory.
+    micro_batches: Annotated[int, Field(gt=0, le=1024)] = 1
+    # Steps that one call of the devices runs. None leaves it to the device.
+    steps_per_dispatch: Annotated[int, Field(gt=0, le=1024)] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     optimizer: Literal["adam", "adagrad", "sgd"] = "adam"
     learning_rate: PositiveFloat = 1e-3

@@ -3,21 +3,19 @@
 import contextlib
 import dataclasses
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
 import jax
 
-from jaxparse._checkpoint.folder import Folder
 from jaxparse._checkpoint.manifest import Run
 from jaxparse._errors import JaxparseError, RecipeError
-from jaxparse._recipes import Recipe
 from jaxparse._runtime.devices import fetch, largest_of_hosts
 from jaxparse._stages import Params, Stage
 from jaxparse._summary import Epoch, scored_epochs
 from jaxparse._training.dev import DevSet
 from jaxparse._training.early_stopping import Decision, decide
 from jaxparse._training.progress import Progress
+from jaxparse._training.saving import Destination
 from jaxparse._training.signals import HeldSignal
 from jaxparse._training.step import Trainer, TrainState
 from jaxparse.features import Batches
@@ -25,7 +23,7 @@ from jaxparse.features import Batches
 # An epoch is followed by a checkpoint once training has run so many times as long as the last
 # one took. Within a long epoch there is one every so many seconds.
 SAVING_RATIO, SAVING_SECONDS = 30, 600
-# After so many batches the hosts wait for their devices, and agree on whether to save or stop.
+# After so many dispatches, several hosts agree on whether to save or stop.
 CONFER_EVERY = 5
 
 
@@ -37,20 +35,6 @@ def deciding_metrics(stage: Stage) -> tuple[str, ...]:
             return tuple(dict.fromkeys([chosen, *head.metrics]))
     known = ", ".join(name for head in stage.outputs for name in head.metrics)
     raise RecipeError(f"training.choose_by={chosen!r}: this model's dev metrics are {known}")
-
-
-class Destination(NamedTuple):
-    """Where a stage is saved: after the finished stages of its parser's recipe."""
-
-    folder: Folder
-    recipe: Recipe
-    finished: Sequence[Stage]
-
-    def save(
-        self, stage: Stage, weights: Params | None, run: Run, state: TrainState | None
-    ) -> None:
-        stages = [*((each, None) for each in self.finished), (stage, weights)]
-        self.folder.save([[each] for each in stages], run, state, self.recipe)
 
 
 @dataclasses.dataclass
@@ -74,7 +58,6 @@ class Loop:
         self._best_is_saved = self.best is not None
         if self.best is None and self.run.summary.initial_scores:
             self._keep_as_best()
-        self._saved_at, self._saving_took = time.monotonic(), 0.0
 
     def finish(
         self,
@@ -82,7 +65,10 @@ class Loop:
         conclude: Callable[[int, Params], tuple[Stage, Params]],
     ) -> tuple[Stage, Params]:
         """The finished model, which `conclude` makes of the best epoch's number and weights."""
-        with self._signal.holding() if self.out else contextlib.nullcontext():
+        with contextlib.ExitStack() as stack:
+            if self.out is not None:
+                stack.enter_context(self._signal.holding())
+                stack.callback(self.out.wait)
             self._run_epochs(on_epoch)
             assert self.best is not None
             with self._saving_on_error():
@@ -93,12 +79,15 @@ class Loop:
         return stage, weights
 
     def _run_epochs(self, on_epoch: Callable[[Epoch], None] | None) -> None:
+        self.trainer.compile(self.batches, self.state)
         while not self._decide().is_finished:
             self._train_epoch()
             epoch = self._end_epoch()
-            if not self._decide().is_finished:
-                self._save_if_due(after=SAVING_RATIO * self._saving_took)
+            if self.out is not None and not self._decide().is_finished:
+                self._save_if_due(self.out, after=SAVING_RATIO * self.out.took)
             if on_epoch is not None:
+                if self.out is not None:  # The caller may read the folder.
+                    self.out.wait()
                 with self._saving_on_error():
                     on_epoch(epoch)
 
@@ -119,16 +108,15 @@ class Loop:
         if run.batches == 0:
             self.state = self.trainer.start_epoch(self.state, self._decide().rate * run.rate_share)
         started = time.perf_counter() - run.seconds
-        devices = self.trainer.devices.count
-        batches = self.batches.shuffled(
-            [self._config.seed, number], start=run.batches, devices=devices
-        )
-        for batch in self.report.bar(batches, run.batches, len(self.batches), number):
-            self.state = self.trainer.step(self.state, batch)
-            run.batches, run.seconds = run.batches + 1, time.perf_counter() - started
-            if self.out is not None and run.batches % CONFER_EVERY == 0:
-                jax.block_until_ready(self.state.steps)
-                self._save_if_due(after=SAVING_SECONDS)
+        dispatches = self.trainer.feed(self.batches, [self._config.seed, number], run.batches)
+        confer_every = 1 if jax.process_count() == 1 else CONFER_EVERY
+        with self.report.bar(run.batches, len(self.batches), number) as bar:
+            for count, (steps, given) in enumerate(dispatches, 1):
+                self.state = self.trainer.step(self.state, given)
+                run.batches, run.seconds = run.batches + steps, time.perf_counter() - started
+                bar.update(steps)
+                if self.out is not None and count % confer_every == 0:
+                    self._save_if_due(self.out, after=SAVING_SECONDS)
         self._check_finite()
         run.seconds = time.perf_counter() - started
 
@@ -152,27 +140,24 @@ class Loop:
         scalars = {k: fetch(v) for k, v in self.best.items() if getattr(v, "ndim", 1) == 0}
         self.run.summary = dataclasses.replace(self.run.summary, scalar_weights=scalars)
 
-    def _save_if_due(self, after: float) -> None:
-        if self.out is None:
-            return
-        is_due = time.monotonic() - self._saved_at >= after
+    def _save_if_due(self, out: Destination, after: float) -> None:
+        is_due = out.seconds_since_saving() >= after
         signal, is_due_anywhere = largest_of_hosts(self._signal.number, is_due)
         if signal or is_due_anywhere:
             self._save()
         if signal:
-            self.report.interrupted(self.out.folder.directory)
+            out.wait()
+            self.report.interrupted(out.folder.directory)
             self._signal.release(signal)
 
     def _save(self) -> None:
         if self.out is None:
             return
         self._check_finite()
-        started = time.monotonic()
         # Before the first epoch has ended, the current weights are the best there are.
         weights = None if self._best_is_saved else self.best or self.state.prediction_params
         self.out.save(self.trainer.stage, weights, self.run, self.state)
-        self._best_is_saved, self._saved_at = self.best is not None, time.monotonic()
-        self._saving_took = self._saved_at - started
+        self._best_is_saved = self.best is not None
 
     def _check_finite(self) -> None:
         if not self.trainer.is_finite(self.state):

@@ -1,14 +1,13 @@
-"""Training progress on standard error: a line per epoch, and on a terminal a bar as well."""
+"""Training progress on standard error: a line per epoch, and how far a long one has come."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-
-from tqdm import tqdm
+from typing import Any
 
 from jaxparse._recipes import Recipe
+from jaxparse._status import progress
 from jaxparse._summary import Epoch, Summary
-from jaxparse.features import Batch
 
 # Of the dev scores, besides the one that chooses the epoch.
 SHOWN = ("sentences", "words", "feats", "lemmas", "uas", "las")
@@ -64,11 +63,9 @@ class Progress:
     def finished_earlier(self, out: object) -> None:
         self._say(f"{self.recipe.name}: this training has already finished in {out}")
 
-    def bar(self, batches: Iterable[Batch], done: int, total: int, epoch: int) -> Iterable[Batch]:
-        # tqdm reads disable=None as "unless this is a terminal".
-        disable = None if self.enabled else True
-        title = self._title(epoch)
-        return tqdm(batches, title, total, leave=False, unit="batch", disable=disable, initial=done)
+    def bar(self, done: int, total: int, epoch: int) -> Any:
+        options = {"total": total, "initial": done, "unit": "batch", "disable": not self.enabled}
+        return progress((), self._title(epoch), **options)
 
     def epoch(self, epoch: Epoch, *, is_best: bool) -> None:
         line = f"{self._title(epoch.epoch)}  loss {epoch.loss:6.3f}  {epoch.seconds:6.1f} s"

@@ -1,7 +1,10 @@
 """The pure training step: loss, search, gradient and update in one program."""
 
+import collections
 import functools
 import math
+from collections.abc import Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -11,12 +14,22 @@ import optax
 from flax import traverse_util
 from jaxtyping import Array, Float, Int, UInt32
 
+from jaxparse._hardware import cores
+from jaxparse._programs import Job, Program, shapes_of
 from jaxparse._runtime.devices import Devices, fetch
 from jaxparse._stages import Params, Stage
-from jaxparse._training.optimizer import optimizer
-from jaxparse.features import Batch
+from jaxparse._training.feeding import Stacked, in_dispatches, prefetch
+from jaxparse._training.optimizer import optimizer, squared_norm, update
+from jaxparse.features import Batch, Batches
 from jaxparse.nn._dropout import Seeds, seeds_at_step
 from jaxparse.nn._tokens import CONSTANTS
+
+# On an accelerator. On a CPU a dispatch costs nothing beside a step.
+STEPS_PER_DISPATCH = 16
+# The most dispatches that are queued. A signal takes effect when they have run.
+IN_FLIGHT = 4
+# Compiling takes memory too.
+MOST_THREADS = 4
 
 
 class TrainState(NamedTuple):
@@ -59,63 +72,148 @@ def initial_state(stage: Stage, given: Params, seed: UInt32[Array, ""]) -> Train
     )
 
 
-def train_step(stage: Stage, devices: Devices, state: TrainState, batch: Batch) -> TrainState:
-    """The loss is a sum, not a mean, so that a word weighs the same in every bucket."""
+class Gradients(NamedTuple):
+    """Of the loss, which is a sum and not a mean so that a word weighs the same in every bucket."""
 
+    loss: Float[Array, ""]
+    by_weight: Params
+    tokens: Int[Array, ""]
+
+
+def gradients(stage: Stage, devices: Devices, state: TrainState, batch: Batch) -> Gradients:
+    pieces = stage.recipe.training.micro_batches
+
+    @jax.value_and_grad
     def loss(params: Params, constants: Params, batch: Batch, seeds: Seeds) -> Float[Array, ""]:
         return stage.loss(params | constants, batch, seeds).sum()
 
-    lengths, steps = batch.lengths, state.steps + 1
-    total, gradients = devices.over_rows(
-        lambda weights, rows: jax.value_and_grad(loss)(*weights, *rows), summed=True
-    )((state.params, state.constants), (batch, seeds_at_step(state.seed, steps, len(lengths))))
+    def accumulate(weights: tuple[Params, Params], rows: tuple[Batch, Seeds]) -> Any:
+        if pieces == 1:
+            return loss(*weights, *rows)
+        split = jax.tree.map(lambda array: array.reshape(pieces, -1, *array.shape[1:]), rows)
+        zeros = jnp.zeros_like(state.loss), optax.tree.zeros_like(weights[0])
+        return jax.lax.scan(
+            lambda sums, piece: (optax.tree.add(sums, loss(*weights, *piece)), None), zeros, split
+        )[0]
 
-    update = optimizer(stage.recipe, state.rate, lengths.sum()).update
-    updates, optimizer_state = update(gradients, state.optimizer)
-    params, average = optax.apply_updates(state.params, updates), state.average
-    if average is not None:
-        # Polynomial-decay averaging (Shamir and Zhang 2013), which at recency 0 is the plain mean.
-        recency = stage.recipe.training.recency
-        average = optax.incremental_update(params, average, (recency + 1) / (recency + steps))
+    seeds = seeds_at_step(state.seed, state.steps + 1, len(batch.lengths))
+    summed = devices.over_rows(accumulate, summed=True)
+    total, by_weight = summed((state.params, state.constants), (batch, seeds))
+    return Gradients(total, by_weight, jnp.sum(batch.lengths))
+
+
+def descend(stage: Stage, state: TrainState, found: Gradients) -> TrainState:
+    steps, weights = state.steps + 1, (state.params, state.optimizer, state.average)
+    params, optimizer_state, average = update(
+        *weights, found.by_weight, state.rate, found.tokens, steps, recipe=stage.recipe
+    )
     return state._replace(
         params=params,
         optimizer=optimizer_state,
         average=average,
         steps=steps,
-        loss=state.loss + total,
+        loss=state.loss + found.loss,
     )
+
+
+def train_step(
+    stage: Stage, devices: Devices, state: TrainState, given: Batch | Stacked
+) -> TrainState:
+    """One step on a batch, or one on each of several."""
+    if isinstance(given, Batch):
+        return descend(stage, state, gradients(stage, devices, state, given))
+
+    def in_slot(stack: Batch, state: TrainState, slot: Int[Array, ""]) -> Gradients:
+        return gradients(stage, devices, state, jax.tree.map(lambda array: array[:, slot], stack))
+
+    steps, stacks, slots = given.schedule
+    branches = [functools.partial(in_slot, stack) for stack in given.stacks]
+
+    def step(index: Int[Array, ""], state: TrainState) -> TrainState:
+        return descend(stage, state, jax.lax.switch(stacks[index], branches, state, slots[index]))
+
+    return jax.lax.fori_loop(0, steps, step, state)
 
 
 class Trainer:
     """A stage's compiled training functions, on the devices of all hosts."""
 
     def __init__(self, stage: Stage) -> None:
-        self.stage = stage
+        self.stage, config = stage, stage.recipe.training
         self.devices = devices = Devices(jax.devices())
-        self._seed = np.uint32(stage.recipe.training.seed)
-        compile = functools.partial(jax.jit, out_shardings=devices.everywhere)
+        self._seed = np.uint32(config.seed)
+        self._rows = devices.count * config.micro_batches
+        usual = 1 if jax.default_backend() == "cpu" else STEPS_PER_DISPATCH
+        self._steps_per_dispatch = config.steps_per_dispatch or usual
+
+        def step(state: TrainState, given: Batch | Stacked) -> tuple[TrainState, Array]:
+            state = train_step(stage, devices, state, given)
+            return state, state.steps  # The next step takes over the state, and leaves this.
+
+        program = functools.partial(Program, out_shardings=devices.everywhere)
         # Runs once, so optimising its machine code would take longer than it saves.
-        self._start = compile(
+        self._start = program(
             functools.partial(initial_state, stage),
+            ("start", stage.identity),
             compiler_options={"xla_backend_optimization_level": 0},
         )
-        self._step = compile(functools.partial(train_step, stage, devices), donate_argnums=0)
-        self._checksum = compile(lambda state: state.loss + optax.tree.sum(state.params))
-        self.snapshot = compile(lambda state: jax.tree.map(jnp.copy, state.prediction_params))
+        self._step = program(step, ("step", stage.identity), donate_argnums=0)
+        self._checksum = program(lambda loss, params: loss + squared_norm(params), ("checksum",))
+        self._jobs: dict[Hashable, Job] = {}
+        self._in_flight: collections.deque[Array] = collections.deque()
 
     def start(self, given: Params) -> TrainState:
         return self._start(*self.devices.replicate((given, self._seed)))
 
     def state_shapes(self) -> TrainState:
-        return self._start.eval_shape(*self.devices.replicate(({}, self._seed)))
+        start = functools.partial(initial_state, self.stage, {})
+        shapes = shapes_of(lambda: start(jnp.asarray(self._seed)), ("state", self.stage.identity))
+        return jax.tree.map(lambda leaf: leaf.update(sharding=self.devices.everywhere), shapes)
+
+    def compile(self, batches: Batches, state: TrainState) -> None:
+        """Starts compiling the step for all their shapes, in threads. `state` may be its shapes."""
+        shapes, threads = batches.shapes(self._rows), ThreadPoolExecutor(min(cores(), MOST_THREADS))
+        samples = (sample for sample, _ in shapes)
+        for _, given in in_dispatches(samples, shapes, self._steps_per_dispatch):
+            threads.submit(self._job(state, self._place(given)))
+        threads.shutdown(wait=False)
+
+    def feed(
+        self, batches: Batches, seed: Sequence[int], start: int
+    ) -> Iterator[tuple[int, Batch | Stacked]]:
+        """What `step` takes in an epoch from its batch `start` on, with its number of batches."""
+        shuffled = batches.shuffled(seed, start=start, devices=self._rows)
+        dispatches = in_dispatches(shuffled, batches.shapes(self._rows), self._steps_per_dispatch)
+        return prefetch((steps, self._place(given)) for steps, given in dispatches)
 
     def start_epoch(self, state: TrainState, rate: float) -> TrainState:
+        self._in_flight.clear()
         fresh: Any = {"rate": np.float32(rate), "loss": np.float32(0)}
         return state._replace(**self.devices.replicate(fresh))
 
-    def step(self, state: TrainState, batch: Batch) -> TrainState:
-        """Reuses the memory of the state that it is given."""
-        return self._step(state, self.devices.shard(batch))
+    def step(self, state: TrainState, given: Batch | Stacked) -> TrainState:
+        """Reuses the memory of the state that it is given. It never lets the devices run dry."""
+        if len(self._in_flight) == IN_FLIGHT:
+            self._in_flight.popleft().block_until_ready()
+        given = self._place(given)
+        state, done = self._job(state, given)()(state, given)
+        self._in_flight.append(done)
+        return state
+
+    def snapshot(self, state: TrainState) -> Params:
+        return jax.device_put(state.prediction_params, may_alias=False)
 
     def is_finite(self, state: TrainState) -> bool:
-        return math.isfinite(fetch(self._checksum(state)))
+        return math.isfinite(fetch(self._checksum(state.loss, state.params)))
+
+    def _place(self, given: Batch | Stacked) -> Batch | Stacked:
+        if isinstance(given, Batch):
+            return self.devices.shard(given)
+        return Stacked(self.devices.shard(given.stacks), self.devices.replicate(given.schedule))
+
+    def _job(self, state: TrainState, given: Batch | Stacked) -> Job:
+        """Found by the batch alone, which is quicker than by all the arguments."""
+        key = tuple(array.shape for array in jax.tree.leaves(given))
+        if key not in self._jobs:
+            self._jobs[key] = self._step.prepare(state, given)
+        return self._jobs[key]

@@ -123,7 +123,17 @@ class Batches:
         ]
 
     def __len__(self) -> int:
-        return sum(math.ceil(self._size(bucket) / bucket.rows) for bucket in self._buckets)
+        return sum(map(self._count, self._buckets))
+
+    def shapes(self, devices: int = 1) -> list[tuple[Batch, int]]:
+        """A batch of each shape, and how many of that shape an epoch has."""
+        return [
+            (bucket.batch(self._examples, bucket.members[:1], devices), self._count(bucket))
+            for bucket in self._buckets
+        ]
+
+    def _count(self, bucket: Bucket) -> int:
+        return math.ceil(self._size(bucket) / bucket.rows)
 
     def _size(self, bucket: Bucket) -> int:
         """Its examples in an epoch. Every epoch has as many, and so as many batches."""

@@ -2,8 +2,10 @@
 
 import functools
 import json
+import re
 import shutil
 import signal
+import threading
 
 import filelock
 import jax
@@ -12,6 +14,7 @@ import pytest
 
 import jaxparse
 from jaxparse import JaxparseError, Parser
+from jaxparse._checkpoint.folder import Folder
 from jaxparse._training import corpus, entry, loop
 from jaxparse._training.corpus import prepare_corpus
 from jaxparse._training.step import Trainer
@@ -185,18 +188,49 @@ def test_two_runs_cannot_share_a_folder(finished):
         train(finished, overwrite=True)
 
 
-def test_an_epoch_fetches_nothing_from_the_device_but_at_its_end(unbroken, tmp_path, monkeypatch):
+def test_an_epoch_neither_fetches_nor_drains_the_device_but_at_its_end(tmp_path, monkeypatch):
     # The transfer guard lets a CPU's arrays pass, so their one way to the host is watched instead.
-    array_type, events = type(jax.numpy.zeros(())), []
+    array_type, events, steps = type(jax.numpy.zeros(())), [], []
     value, step = array_type._value, Trainer.step
-    monkeypatch.setattr(
-        array_type, "_value", property(lambda a: events.append("f") or value.fget(a))
-    )
-    monkeypatch.setattr(Trainer, "step", lambda *given: events.append("s") or step(*given))
+
+    def fetch(array):
+        if threading.current_thread() is threading.main_thread():
+            events.append("f")
+        return value.fget(array)
+
+    def wait(tree):
+        """Waiting is harmless only for a step that has two later ones queued behind it."""
+        is_number = isinstance(tree, array_type) and tree.dtype == np.int32 and tree.ndim == 0
+        events.append("" if is_number and value.fget(tree) <= len(steps) - 2 else "w")
+        return tree
+
+    def counted(*given):
+        state = step(*given)
+        events.append("s")
+        steps.append(None)
+        return state
+
+    monkeypatch.setattr(array_type, "_value", property(fetch))
+    monkeypatch.setattr(array_type, "block_until_ready", wait)
+    monkeypatch.setattr(jax, "block_until_ready", wait)
+    monkeypatch.setattr(Trainer, "step", counted)
     train(tmp_path, on_epoch=lambda _: events.append("|"))
     for epoch in "".join(events).split("|")[:8]:
-        steps = epoch.strip("f")
-        assert (set(steps), epoch[-1]) == ({"s"}, "f")
+        assert re.fullmatch("[fw]*s{8}[fw]+", epoch)
+
+
+def test_training_goes_on_while_a_checkpoint_is_written(unbroken, tmp_path, monkeypatch):
+    save, has_gone_on, waits = Folder.save, threading.Event(), []
+
+    def slow_save(*given):
+        waits.append(has_gone_on.wait(timeout=60))
+        save(*given)
+
+    monkeypatch.setattr(Folder, "save", slow_save)
+    at_step(monkeypatch, 43, lambda _: has_gone_on.set())
+    assert_same_end(tmp_path, train(tmp_path), unbroken)
+    assert len(waits) > 1
+    assert all(waits)
 
 
 def test_training_goes_on_from_a_model_with_new_words_labels_and_partial_trees(unbroken, tmp_path):

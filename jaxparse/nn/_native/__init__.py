@@ -22,6 +22,8 @@ from jaxparse.decoders._varying import varying_like
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ABSENT = np.zeros(0, np.float32)
+# The parts of a long sum, which threads can add up side by side.
+_SHARES = 16
 
 
 def dense(x: Any, matrix: Any, bias: Any, mask: Any, *, transposed: bool) -> Array:
@@ -48,6 +50,23 @@ def lstm(weights: Any, projected: Any, mask: Any, *, traced: bool) -> tuple[Arra
 def lstm_back(weights: Any, traces: Any, d_hidden: Any, mask: Any) -> list[Array]:
     given = [(w.recurrent, w.keep, *trace[:2]) for w, trace in zip(weights, traces, strict=True)]
     return _call("lstm_back", [trace[0].shape for trace in traces], mask, d_hidden, given)
+
+
+def squared_norm(tree: Any) -> Array:
+    return _call("squares", [(_SHARES,)], tree)[0].sum()
+
+
+def update(settings: Array, gradients: Any, weights: Any, moments: Any, average: Any) -> Any:
+    """The last three, changed in place. `settings` are those of `Update` in problems.h."""
+    gradients = jax.tree.leaves(gradients)
+    arrays, structure = jax.tree.flatten((weights, moments, average))
+    counts = np.array([len(gradients), len(moments) // len(gradients)], np.int32)
+    call = jax.ffi.ffi_call(
+        "jaxparse_update_1",
+        [jax.ShapeDtypeStruct(array.shape, array.dtype) for array in arrays],
+        input_output_aliases={2 + len(gradients) + i: i for i in range(len(arrays))},
+    )
+    return structure.unflatten(call(settings, counts, *gradients, *arrays))
 
 
 def _call(name: str, shapes: Sequence[tuple[int, ...]], *arguments: Any) -> list[Array]:

@@ -24,6 +24,9 @@ class Arrays {
   // The length of the next array's last axis.
   Index width() const { return all_[next_].dimensions().back(); }
 
+  // The number of the next array's elements.
+  Index size() const { return all_[next_].element_count(); }
+
   template <class T = float>
   T* take() {
     const ffi::AnyBuffer& array = all_[next_++];
@@ -126,6 +129,53 @@ ffi::Future lstm_back(ffi::ThreadPool pool, Arrays in, Arrays out) {
   return run_directions(pool, passes);
 }
 
+// A task takes its share of every array. The shares are fixed, so the threads change no sum.
+template <class Problem, class Task>
+ffi::Future run_shares(ffi::ThreadPool pool, const std::vector<Problem>& arrays, Index shares,
+                       Task task) {
+  constexpr double kValuesToWakeAThread = 1e5;
+  double values = 0;
+  for (const Problem& array : arrays) values += array.size;
+  const Index threads = Tasks::threads(pool, values / kValuesToWakeAThread);
+  return Tasks::run(pool, std::min(threads, shares), shares, [=](Index index) {
+    task(arrays, Share{index, shares});
+    return ffi::Error::Success();
+  });
+}
+
+ffi::Future squares(ffi::ThreadPool pool, Arrays in, Arrays out) {
+  const Index shares = out.size();
+  float* const totals = out.take();
+  std::vector<Squares> arrays;
+  while (!in.empty()) arrays.push_back({in.size(), in.take(), nullptr});
+  return run_shares(pool, arrays, shares, [=](const auto& all, Share share) {
+    double total = 0;
+    for (Squares array : all) {
+      array.total = &total;
+      JAXPARSE_CALL(chosen_set.load(), run(array, share));
+    }
+    totals[share.index] = float(total);
+  });
+}
+
+// The results are the arguments that follow the gradients, in the same memory.
+ffi::Future update(ffi::ThreadPool pool, Arrays in, Arrays out) {
+  constexpr Index kShares = 16;
+  const auto* const settings = in.take<Update::Settings>();
+  const int32_t* const counts = in.take<int32_t>();
+  std::vector<Update> arrays;
+  for (int32_t i = 0; i < counts[0]; ++i) {
+    arrays.push_back({settings, in.size(), in.take(), out.take(), {}, nullptr});
+  }
+  for (int32_t moment = 0; moment < counts[1]; ++moment) {
+    for (Update& array : arrays) array.moments[moment] = out.take();
+  }
+  for (Update& array : arrays) array.average = out.empty() ? nullptr : out.take();
+  return run_shares(pool, arrays, kShares, [](const auto& all, Share share) {
+    for (const Update& array : all) JAXPARSE_CALL(chosen_set.load(), run(array, share));
+  });
+}
+
 using Call = ffi::Future(ffi::ThreadPool, Arrays, Arrays);
 
 template <Call call>
@@ -153,5 +203,7 @@ JAXPARSE_TARGET(dense, 1)
 JAXPARSE_TARGET(outer, 1)
 JAXPARSE_TARGET(lstm, 1)
 JAXPARSE_TARGET(lstm_back, 1)
+JAXPARSE_TARGET(squares, 1)
+JAXPARSE_TARGET(update, 1)
 
 }  // namespace jaxparse

@@ -2,6 +2,7 @@
 
 #include "dense.h"
 #include "lstm.h"
+#include "update.h"
 
 namespace jaxparse::INSTRUCTION_SET {
 
@@ -24,5 +25,14 @@ void run(const Forward& lstm, Share share) {
 }
 
 void run(const Backward& lstm, Share share) { backward(lstm, share); }
+
+void run(const Squares& problem, Share share) {
+  add_squares(problem, share.of_columns(problem.size), *problem.total);
+}
+
+void run(const Update& problem, Share share) {
+  const auto by_rule = problem.moments[1] ? update<2> : problem.moments[0] ? update<1> : update<0>;
+  by_rule(problem, share.of_columns(problem.size));
+}
 
 }  // namespace jaxparse::INSTRUCTION_SET

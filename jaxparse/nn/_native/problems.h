@@ -85,6 +85,29 @@ struct Backward : Direction {
   float* d_totals;
 };
 
+// Adds the squares of one share of the values to that share's total.
+struct Squares {
+  Index size;
+  const float* values;
+  double* total;
+};
+
+// One array of weights, which is changed in place with its moments and its average.
+struct Update {
+  struct Decay {
+    float share, correction;  // Of the newest value, and for the bias of the first steps.
+  };
+  struct Settings {
+    float scale, rate, average_share;
+    Decay first, second;
+  };
+
+  const Settings* settings;
+  Index size;
+  const float* gradient;
+  float *weights, *moments[2], *average;  // All but the weights may be absent.
+};
+
 // kernels.cc is compiled once for each instruction set. These throw std::bad_alloc and no more.
 #define JAXPARSE_DECLARE(instruction_set) \
   namespace instruction_set {             \
@@ -92,6 +115,8 @@ struct Backward : Direction {
   void run(const Outer&, Share);          \
   void run(const Forward&, Share);        \
   void run(const Backward&, Share);       \
+  void run(const Squares&, Share);        \
+  void run(const Update&, Share);         \
   }
 JAXPARSE_DECLARE(baseline)
 JAXPARSE_DECLARE(avx2)
