@@ -32,13 +32,13 @@ def sample_path(split):
 
 @functools.cache
 def sample(split, longest=16):
-    """By default, only the sentences that fit the two narrowest prediction buckets."""
+    """By default, only the sentences that fit the narrowest prediction bucket."""
     return tuple(s for s in read(sample_path(split), trees=True) if len(s) <= longest)
 
 
 @functools.cache
 def chinese(split, longest=16):
-    """By default, only the sentences that fit the two narrowest prediction buckets."""
+    """By default, only the sentences that fit the narrowest prediction bucket."""
     sentences = read(chinese_path(split), trees=True)
     return tuple(s for s in sentences if sum(map(len, s.forms)) <= longest)
 

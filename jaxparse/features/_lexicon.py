@@ -4,7 +4,7 @@ import functools
 import itertools
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from jaxparse.features._characters import normalise_character
 from jaxparse.features._edits import BREAK, COPY, Edit, find_edits, fold
@@ -50,7 +50,7 @@ class Lexicon:
             self._analyses[key][analysis] = count
             for pair in itertools.pairwise(key.split(" ")):
                 self._pairs[_digitless(pair[0]), _digitless(pair[1])] += count
-        self._remembered = functools.lru_cache(maxsize=2**15)(self._features)
+        self._remembered, self._entry = remembered(self._features), remembered(self._describe)
 
     def expansions(self, characters: Sequence[str]) -> list[tuple[Edit, ...]]:
         """The edits that training had for this token, the commonest first."""
@@ -78,42 +78,70 @@ class Lexicon:
         # Whether a position lies anywhere but between two letters.
         is_edge = [not (a[0] in "LM" and b[0] in "LM") for a, b in itertools.pairwise(kinds)]
         known: list[dict[str, str]] = [{} for _ in chunk]
-        for length in range(1, min(size, LONGEST_MATCH) + 1):  # Longer ones take the slots.
-            for start, stop in enumerate(range(length, size + 1)):
-                analyses = self._analyses.get("".join(letters[start:stop]))
-                if not analyses or (total := sum(analyses.values()) - training) < 1:
-                    continue
-                best, is_whole = max(analyses, key=analyses.__getitem__), is_edge[start]
-                tag = "multiword" if BREAK in best else best
-                about = f"{min(length, 4)} {tag} {_frequency(total)}"
-                known[start]["start"] = f"start {about} {is_edge[stop]:d}"
-                known[stop - 1]["end"] = f"end {about} {is_whole:d}"
-                is_whole, edits = is_whole and is_edge[stop], [COPY] * length
-                if is_whole and BREAK in best:
-                    edits = list(find_edits(chunk[start:stop], tuple(best.split(BREAK))))
-                inside = f"in {min(length, 4)} {is_whole:d} {_frequency(total)}"
-                for at, edit in enumerate(edits[1:], start + 1):
+        for length, start, key in sorted(self._matches(letters)):  # Longer ones take the slots.
+            stop = start + length
+            found = self._entry(key, min(length, 4), is_edge[start], is_edge[stop], training)
+            if found is None:
+                continue
+            known[start]["start"], known[stop - 1]["end"], inside, words = found
+            for at in range(start + 1, stop):
+                known[at]["in"] = inside
+            if words:
+                for at, edit in enumerate(find_edits(chunk[start:stop], words)[1:], start + 1):
                     known[at]["in"] = inside if edit == COPY else f"edit {'/'.join(edit)}"
         features, start = [], 0
         for at in range(size):
-            before, own, after = symbols[at : at + 3]
+            own = _around(*symbols[at : at + 3], *kinds[at : at + 3])
             start = at if is_edge[at] else start
-            # A word is named at its last letter. A mark has what precedes it, as in "e.g.".
-            name = "".join(symbols[1 + (start if kinds[at + 1][0] == "L" else 0) : at + 2][-12:])
-            features.append(
-                (
-                    f"kind {kinds[at + 1]} {at == 0:d}{at == size - 1:d}",
-                    f"kinds {' '.join(kinds[at : at + 3])}",
-                    f"< {before}{own}",
-                    f"> {own}{after}",
-                    f"= {before}{own}{after}",
-                    *([f"word {name}"] if is_edge[at + 1] else []),
-                    *known[at].values(),
-                )
-            )
+            if is_edge[at + 1]:
+                # A word is named at its last letter. A mark has what precedes it, as in "e.g.".
+                first = start if kinds[at + 1][0] == "L" else 0
+                own += ("word " + "".join(symbols[1 + first : at + 2][-12:]),)
+            features.append((*own, *known[at].values()))
         inner = [at for at in range(size) if kinds[at + 1][0] != "P"] or [0]
         parts = letters[: inner[-1] + 1], letters[inner[0] :]
         return features, _digitless("".join(parts[0])), _digitless("".join(parts[1]))
+
+    def _matches(self, letters: list[str]) -> Iterator[tuple[int, int, str]]:
+        """The length, start and key of each training word among these letters."""
+        beginnings, analyses = self._beginnings, self._analyses
+        for start in range(len(letters)):
+            key = ""
+            for length, letter in enumerate(letters[start : start + LONGEST_MATCH], 1):
+                key += letter
+                if key not in beginnings:
+                    break
+                if key in analyses:
+                    yield length, start, key
+
+    @functools.cached_property
+    def _beginnings(self) -> set[str]:
+        return {start for key in self._analyses for start in itertools.accumulate(key)}
+
+    def _describe(
+        self, key: str, length: int, opens: bool, closes: bool, training: bool
+    ) -> tuple[str, str, str, tuple[str, ...]] | None:
+        """A word's features at its start, at its end and inside; and a multiword token's words."""
+        analyses = self._analyses[key]
+        if (total := sum(analyses.values()) - training) < 1:
+            return None
+        best, is_whole = max(analyses, key=analyses.__getitem__), opens and closes
+        about = f"{length} {'multiword' if BREAK in best else best} {_frequency(total)}"
+        inside = f"in {length} {is_whole:d} {_frequency(total)}"
+        words = tuple(best.split(BREAK)) if is_whole and BREAK in best else ()
+        return f"start {about} {closes:d}", f"end {about} {opens:d}", inside, words
+
+
+@remembered
+def _around(before: str, own: str, after: str, *kinds: str) -> Features:
+    """A character's features from itself and its neighbours, which are spaces at a chunk's ends."""
+    return (
+        f"kind {kinds[1]} {kinds[0] == ' ':d}{kinds[2] == ' ':d}",
+        f"kinds {' '.join(kinds)}",
+        f"< {before}{own}",
+        f"> {own}{after}",
+        f"= {before}{own}{after}",
+    )
 
 
 def _key(form: str) -> str:

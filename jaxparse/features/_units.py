@@ -25,7 +25,7 @@ class Units(abc.ABC):
     normalise: Callable[[str], str]
     # In prediction: the padded lengths, the longest that is packed with others in one row, and the
     # most tokens in a batch on a CPU.
-    widths: tuple[int, ...] = (8, 16, 24, 32, 48, 64, 128, 256, 512, MAX_WORDS)
+    widths: tuple[int, ...] = (16, 24, 32, 48, 64, *range(128, MAX_WORDS + 1, 128))
     packed_width = 127
     batch_tokens = 512
 
