@@ -33,6 +33,12 @@ def batches_of(tokens: int | None) -> Iterator[None]:
         _tokens.reset(earlier)
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """XLA's status and Python's class for it depend on the device and on the operation."""
+    says_so = any(words in str(error) for words in ("RESOURCE_EXHAUSTED", "Out of memory"))
+    return says_so or isinstance(error, MemoryError)
+
+
 def power_of_two(most: int) -> int:
     """The largest that is at most `most`, or else 1. Such sizes suit vector units."""
     return 1 << (max(1, most).bit_length() - 1)

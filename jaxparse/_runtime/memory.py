@@ -9,6 +9,7 @@ import jax
 import psutil
 
 from jaxparse._errors import JaxparseError
+from jaxparse._hardware import is_out_of_memory
 
 
 class OutOfMemoryError(JaxparseError, MemoryError, RuntimeError):
@@ -22,9 +23,7 @@ def explaining_memory(advice: str) -> Iterator[None]:
     except OutOfMemoryError:
         raise
     except (MemoryError, RuntimeError, ValueError) as error:
-        # XLA's status and Python's class for it depend on the device and on the operation.
-        says_so = any(words in str(error) for words in ("RESOURCE_EXHAUSTED", "Out of memory"))
-        if not (says_so or isinstance(error, MemoryError)):
+        if not is_out_of_memory(error):
             raise
         raise OutOfMemoryError(f"out of memory; {advice}") from error
 
