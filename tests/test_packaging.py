@@ -31,7 +31,10 @@ def imports(folder):
         ("treebank", {"_errors", "display"}),
         ("_recipes", {"_errors", "_registry"}),
         ("nn", {"_registry", "decoders"}),
-        ("_pretrained", {"_errors", "nn"}),
+        (
+            "_pretrained",
+            {"_compilation", "_errors", "_hardware", "_programs", "_status", "decoders", "nn"},
+        ),
         ("features", {"_errors", "_pretrained", "_recipes", "nn", "treebank"}),
         ("_transitions", {"features", "nn"}),
         (

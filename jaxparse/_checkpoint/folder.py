@@ -176,5 +176,5 @@ class Folder:
 
 
 def _as_stored(recipe: Recipe) -> Recipe:
-    """The backend is a choice for one machine, which the next may not have."""
-    return recipe.override({"decoder.backend": "auto"})
+    """Without the choices for one machine, which may not suit the next."""
+    return recipe.override({"decoder.backend": "auto", "pretrained.batch_pieces": None})

@@ -69,7 +69,7 @@ def train(
         epochs: Short for --set training.epochs=N.
         seed: Short for --set training.seed=N.
         inputs: Whether the model reads the forms alone, or their tags too.
-        pretrained: A BERT, RoBERTa or XLM-R model, on the Hugging Face hub or in a folder.
+        pretrained: A model like BERT or XLM-R, on the Hugging Face hub or in a folder.
         init: A trained model to go on from, with its recipe. It is kept if no epoch beats it.
         config: Settings in a TOML or JSON file. Flags take precedence.
         set: Change the recipe, as in loss=crf tags=xpos.

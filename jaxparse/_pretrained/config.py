@@ -9,17 +9,28 @@ from jaxparse._errors import JaxparseError
 from jaxparse._pretrained.sources import Source, read_json
 from jaxparse.nn._transformer import TransformerConfig
 
-FAMILIES = ("bert", "roberta", "xlm-roberta")
+FAMILIES = ("bert", "distilbert", "electra", "roberta", "xlm-roberta")
+# DistilBERT's names for BERT's fields.
+DISTILBERT_FIELDS = {
+    "hidden_size": "dim",
+    "num_hidden_layers": "n_layers",
+    "num_attention_heads": "n_heads",
+    "intermediate_size": "hidden_dim",
+    "hidden_dropout_prob": "dropout",
+    "attention_probs_dropout_prob": "attention_dropout",
+    "hidden_act": "activation",
+}
 
 Rate = Annotated[float, pydantic.Field(ge=0, lt=1)]
 
 
 class Settings(pydantic.BaseModel, frozen=True, protected_namespaces=()):
-    """The fields that decide what a model computes, under their names in the file."""
+    """The fields that decide what a model computes, under their names in BERT's file."""
 
     model_type: str
     vocab_size: PositiveInt
     hidden_size: PositiveInt
+    embedding_size: PositiveInt = 128
     num_hidden_layers: PositiveInt
     num_attention_heads: PositiveInt
     intermediate_size: PositiveInt
@@ -38,9 +49,14 @@ class Settings(pydantic.BaseModel, frozen=True, protected_namespaces=()):
     quantization_config: None = None
 
     @property
+    def embedding(self) -> int:
+        """Only ELECTRA has embeddings of another size than its states."""
+        return self.embedding_size if self.model_type == "electra" else self.hidden_size
+
+    @property
     def first_position(self) -> int:
         """RoBERTa and XLM-R number positions from just after the id of their padding."""
-        if self.model_type == "bert":
+        if not self.model_type.endswith("roberta"):
             return 0
         return 1 + (1 if self.pad_token_id is None else self.pad_token_id)
 
@@ -65,24 +81,30 @@ def read_settings(source: Source) -> Settings:
             f"the encoder {source.name} has the architecture {family!r} (its model_type); "
             f"the supported ones are {', '.join(FAMILIES)}"
         )
+    names = DISTILBERT_FIELDS if family == "distilbert" else {}
+    renamed = {ours: fields[theirs] for ours, theirs in names.items() if theirs in fields}
     try:
-        return Settings.model_validate(fields)
+        return Settings.model_validate(fields | renamed)
     except pydantic.ValidationError as error:
         fault = error.errors()[0]
         cause = fault["msg"].removeprefix("Value error, ")
         if fault["loc"]:
-            field = str(fault["loc"][0])
+            field = names.get(str(fault["loc"][0]), str(fault["loc"][0]))
             cause = f"{field} is {fields.get(field)!r} ({cause})"
         raise JaxparseError(
             f"the config.json of the encoder {source.name} is not supported: {cause}"
         ) from error
 
 
-def transformer_config(settings: Settings, delimiters: tuple[int, int]) -> TransformerConfig:
+def transformer_config(
+    settings: Settings, delimiters: tuple[int, int], layers: int | None
+) -> TransformerConfig:
+    """That of the lowest `layers` layers, or of all that there are."""
     return TransformerConfig(
         vocabulary=settings.vocab_size,
+        embedding=settings.embedding,
         hidden=settings.hidden_size,
-        layers=settings.num_hidden_layers,
+        layers=min(settings.num_hidden_layers, layers or settings.num_hidden_layers),
         heads=settings.num_attention_heads,
         intermediate=settings.intermediate_size,
         window=settings.window,
@@ -90,4 +112,5 @@ def transformer_config(settings: Settings, delimiters: tuple[int, int]) -> Trans
         epsilon=settings.layer_norm_eps,
         dropout=settings.hidden_dropout_prob,
         attention_dropout=settings.attention_probs_dropout_prob,
+        merge_dropout=settings.model_type != "distilbert",
     )

@@ -11,10 +11,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import DTypeLike
 
+from jaxparse._compilation import active_store
 from jaxparse._errors import JaxparseError
 from jaxparse._pretrained.config import read_settings, transformer_config
 from jaxparse._pretrained.features import Extractor
@@ -22,24 +23,28 @@ from jaxparse._pretrained.sources import Folder, Hub, Source, UnreachableError, 
 from jaxparse._pretrained.subwords import split_sentence
 from jaxparse._pretrained.tokenizer import load_tokenizer
 from jaxparse._pretrained.weights import Weights
-from jaxparse.nn._transformer import Subwords
+from jaxparse.decoders._native import kernels
+from jaxparse.nn._transformer import LowerStates, PieceEncoder, Subwords
 
 LIBRARIES = ("huggingface_hub", "safetensors", "tokenizers")
+LARGE_FILE = 2**24
 
 
 class Encoder:
-    """A model of the BERT, RoBERTa or XLM-R family. Its weights stay on disk until they are used.
+    """A model of one of the `FAMILIES`. Its weights stay on disk until they are used.
 
     `revision` is the hub's commit, or None for a folder.
     """
 
-    def __init__(self, source: Source, fingerprint: str | None) -> None:
+    def __init__(
+        self, source: Source, fingerprint: str | None, layers: int | None, match_case: bool
+    ) -> None:
         # In this order, so that a model that is refused costs no large download.
         settings = read_settings(source)
-        self._tokenizer = load_tokenizer(source, settings.vocab_size)
-        self.config = transformer_config(settings, self._tokenizer.delimiters)
+        self._tokenizer = load_tokenizer(source, settings.vocab_size, match_case=match_case)
+        self.config = transformer_config(settings, self._tokenizer.delimiters, layers)
         self._weights = Weights(source, settings)
-        self._extractor = Extractor(self.config, self._weights)
+        self._extractor = functools.lru_cache(1)(functools.partial(Extractor, self._weights))
         self._config_file = source.require("config.json")
         self.revision = source.commit
         if fingerprint is not None and fingerprint != self.fingerprint:
@@ -55,21 +60,27 @@ class Encoder:
         *,
         revision: str | None = None,
         fingerprint: str | None = None,
+        layers: int | None = None,
+        match_case: bool = False,
     ) -> Self:
-        """Open a folder, or else a model on the hub. A cached `revision` needs no network."""
+        """Open a folder, or else a model on the hub. A cached `revision` needs no network.
+
+        Only the lowest `layers` layers are used. `match_case` is that of `load_tokenizer`.
+        """
         _require_libraries()
         name = os.fspath(name_or_dir)
+        read = functools.partial(cls, fingerprint=fingerprint, layers=layers, match_case=match_case)
         if is_folder(name):
-            return cls(Folder(name), fingerprint)
+            return read(Folder(name))
         if revision is not None:
             with contextlib.suppress(JaxparseError):
-                return cls(Hub(name, revision, offline=True), fingerprint)
+                return read(Hub(name, revision, offline=True))
         try:
-            return cls(Hub(name, revision, offline=False), fingerprint)
+            return read(Hub(name, revision, offline=False))
         except UnreachableError:
             # The file that could not be asked for may be one that the model does without.
             with contextlib.suppress(JaxparseError):
-                return cls(Hub(name, revision, offline=True), fingerprint)
+                return read(Hub(name, revision, offline=True))
             raise
 
     @functools.cached_property
@@ -77,17 +88,18 @@ class Encoder:
         """A hash of the configuration, tokenizer and weights, wherever they are stored.
 
         Checkpoints record it, so its definition cannot change. It guards against mix-ups and
-        damage, not forgery: a CRC is fast enough to read all the weights at every start.
+        damage, not forgery, so a CRC serves for the weights.
         """
         digest = hashlib.sha256(self._tokenizer.digest)
         for path in [self._config_file, *self._weights.files]:
-            digest.update(_crc(path).to_bytes(4, "big"))
+            digest.update(_crc(path))
         return digest.hexdigest()[:32]
 
-    def weights(self) -> dict[str, Any]:
+    def weights(self, frozen: int = 0) -> dict[str, Any]:
         """The parameters of a `TokenEncoder`, as new float32 NumPy arrays."""
-        self._extractor.release()  # Whoever takes the weights runs the layers from now on.
-        return {"embeddings": self._weights.embeddings.read(), "encoder": self._weights.encoder()}
+        self._extractor.cache_clear()  # Whoever takes the weights runs the layers from now on.
+        params = {"encoder": self._weights.encoder(range(frozen, self.config.layers))}
+        return params if frozen else {"embeddings": self._weights.embeddings.read(), **params}
 
     def subwords(
         self,
@@ -108,11 +120,27 @@ class Encoder:
             for tokens, spaced in zip(sentences, spaces, strict=True)
         ]
 
-    def features(
-        self, subwords: Sequence[Subwords], *, groups: int, dtype: DTypeLike = jnp.float32
-    ) -> list[np.ndarray]:
-        """What a `TokenEncoder` gives each sentence, as read-only float16 [N, groups, hidden]."""
-        return self._extractor(subwords, groups, jnp.dtype(dtype))
+    def frozen_states(
+        self,
+        subwords: Sequence[Subwords],
+        *,
+        groups: int,
+        frozen: int | None = None,
+        dtype: DTypeLike = jnp.float32,
+        int8: bool = False,
+        slots: int | None = None,
+    ) -> list[LowerStates]:
+        """What the lowest `frozen` layers give each sentence, as read-only float16.
+
+        By default those are all, and `groups` is then what a `TokenEncoder` gives. `slots` is
+        the size of a batch, if it is not to follow from the device.
+        """
+        layers = range(frozen or self.config.layers)
+        model = PieceEncoder(self.config, groups, layers, jnp.dtype(dtype))
+        # Without the kernels, int8 could only be imitated, more slowly than floats.
+        has_kernels = jax.default_backend() == "cpu" and not kernels().missing
+        int8 = int8 and has_kernels and model.dtype == jnp.float32
+        return self._extractor(model, int8, slots)(subwords)
 
 
 def _require_libraries() -> None:
@@ -130,9 +158,21 @@ def _require_libraries() -> None:
         )
 
 
-def _crc(path: Path) -> int:
+def _crc(path: Path) -> bytes:
+    """That of a large file is kept beside the compiled programs, until the file changes."""
+    status, store = path.stat(), active_store()
+    if store is None or status.st_size < LARGE_FILE:
+        return _read_crc(path)
+    version = path.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    name = hashlib.sha256(repr(version).encode()).hexdigest()
+    if (crc := store.read(name)) is None:
+        store.write(name, crc := _read_crc(path))
+    return crc
+
+
+def _read_crc(path: Path) -> bytes:
     crc = 0
     with path.open("rb") as file:
         while block := file.read(2**18):
             crc = zlib.crc32(block, crc)
-    return crc
+    return crc.to_bytes(4, "big")

@@ -1,22 +1,30 @@
-"""A frozen encoder's features for many sentences, in batches of few shapes."""
+"""The states that an encoder's frozen layers give many sentences."""
 
-import functools
+import collections
 import itertools
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
-from tqdm import tqdm
 
+from jaxparse._hardware import batch_tokens, cores, is_out_of_memory
+from jaxparse._pretrained.packing import NARROWEST, Batch, pack
+from jaxparse._pretrained.quantising import quantised
 from jaxparse._pretrained.storage import store
 from jaxparse._pretrained.weights import Weights
-from jaxparse.nn._transformer import PieceEncoder, Subwords, TransformerConfig
+from jaxparse._programs import Job, Program
+from jaxparse._status import doing, progress
+from jaxparse.nn._piece_windows import Layout, cut
+from jaxparse.nn._transformer import LowerStates, PieceEncoder, Subwords, TransformerConfig
 
-# Enough for efficient products, yet little to waste on a single sentence.
-SLOTS_PER_BATCH = 512
+# On a CPU: enough for efficient products, yet little to waste on a single sentence.
+SLOTS = 512
+# One batch cannot keep many cores busy, so up to this many run side by side.
+MOST_THREADS = 4
 
 
 class Extractor:
@@ -26,99 +34,113 @@ class Extractor:
     sentence's tokens has no part in the shape of its batch.
     """
 
-    def __init__(self, config: TransformerConfig, weights: Weights) -> None:
-        self._config, self._weights = config, weights
+    def __init__(
+        self, weights: Weights, model: PieceEncoder, int8: bool, slots: int | None
+    ) -> None:
+        self._weights, self._model, self._slots = weights, model, slots
+        self._is_whole = len(model.layers) == model.config.layers
+        key = ("pieces", model.config, model.groups, model.layers, model.dtype)
+        self._program = Program(self._encode, key)
+        with doing("loading the encoder's weights"):
+            variables = {"params": weights.encoder(model.layers)}
+            if int8:
+                variables = quantised(model, variables["params"], weights.embeddings.mapped())
+            self._copies = [jax.device_put(variables, device) for device in jax.local_devices()]
 
-    def __call__(
-        self, sentences: Sequence[Subwords], groups: int, dtype: np.dtype
-    ) -> list[np.ndarray]:
-        lengths = [len(sentence.spans) for sentence in sentences]
-        results = self._extract(sentences, PieceEncoder(self._config, groups, dtype))
-        return store(results, lengths, (groups, self._config.hidden))
+    def __call__(self, sentences: Sequence[Subwords]) -> list[LowerStates]:
+        """They have `vectors` only if there are layers above."""
+        groups, hidden = self._model.groups, self._model.config.hidden
+        pooled = [len(each.spans) * groups for each in sentences]
+        vectors = [0 if self._is_whole else 2 + len(each.ids) for each in sentences]
+        stored = self._store(sentences, np.add(pooled, vectors).tolist())
+        return [
+            LowerStates(rows[:count].reshape(-1, groups, hidden), rows[count:], sentence.spans)
+            for sentence, rows, count in zip(sentences, stored, pooled, strict=True)
+        ]
 
-    def release(self) -> None:
-        """Free the devices' copies of the weights, until they are needed again."""
-        vars(self).pop("_copies", None)
+    def _store(self, sentences: Sequence[Subwords], rows: list[int]) -> list[np.ndarray]:
+        """When memory runs out, it starts again with batches of half the size, and keeps to it."""
+        while True:
+            slots = self._slots or batch_tokens(SLOTS)
+            try:
+                return store(self._extract(sentences, slots), rows, (self._model.config.hidden,))
+            except Exception as error:
+                if slots <= NARROWEST or not is_out_of_memory(error):
+                    raise
+            self._slots = slots // 2
 
-    @functools.cached_property
-    def _copies(self) -> list[Any]:
-        weights = self._weights.encoder()
-        return [jax.device_put(weights, device) for device in jax.local_devices()]
+    def _encode(
+        self, variables: Any, vectors: Float[Array, "slots embedding"], layout: Layout
+    ) -> Float[Array, "slots kept hidden"]:
+        """The groups, and after them the last layer if any layer will read it."""
+        states: Any = self._model.apply(variables, vectors, layout, training=False)
+        return states[0] if self._is_whole else jnp.hstack([states[0], states[1][:, None]])
 
     def _extract(
-        self, sentences: Sequence[Subwords], model: PieceEncoder
+        self, sentences: Sequence[Subwords], size: int
     ) -> Iterator[tuple[int, np.ndarray]]:
-        total = sum(len(sentence.ids) for sentence in sentences)
-        with tqdm(
-            None, "encoding", total, leave=False, unit=" pieces", disable=None, delay=2
-        ) as bar:
-            batches = _batches(self._config, sentences)
-            # One batch for each device, all under way before the first is fetched.
-            while turn := list(itertools.islice(batches, jax.local_device_count())):
-                results = [
-                    _encode(model, params, *self._embed([sentences[i] for i in indices], *shape))
-                    for params, (indices, shape) in zip(self._copies, turn, strict=False)
-                ]
-                for (indices, _), states in zip(turn, map(np.asarray, results), strict=True):
-                    for row, index in enumerate(indices):
-                        yield index, _pool(states[row], np.asarray(sentences[index].spans))
-                        bar.update(len(sentences[index].ids))
+        groups = self._model.groups
+        cuts = [_cut(self._model.config, sentence) for sentence in sentences]
+        owners = [(index, nth) for index, (ids, _) in enumerate(cuts) for nth in range(len(ids))]
+        arrived: dict[int, dict[int, np.ndarray]] = collections.defaultdict(dict)
+        results = self._run([window for ids, _ in cuts for window in ids], size)
+        for window, states in progress(results, "encoding", total=len(owners), unit=" sentences"):
+            index, nth = owners[window]
+            arrived[index][nth], (ids, best) = states, cuts[index]
+            if len(arrived[index]) == len(ids):
+                slots = np.concatenate([each for _, each in sorted(arrived.pop(index).items())])
+                rows = _pool(slots[:, :groups], best, np.asarray(sentences[index].spans))
+                rows = rows.reshape(-1, slots.shape[-1])
+                if not self._is_whole:
+                    rows = np.concatenate([rows, slots[[0, -1, *best], groups]])
+                yield index, rows
 
-    def _embed(
-        self, sentences: Sequence[Subwords], rows: int, width: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        ids, lengths = np.zeros((rows, 2 + width), np.int32), np.zeros(rows, np.int32)
-        ids[:, :2] = self._config.delimiters
-        for row, sentence in enumerate(sentences):
-            lengths[row] = len(sentence.ids)
-            ids[row, 2 : 2 + lengths[row]] = sentence.ids - 1
-        return self._weights.embeddings.rows(ids), lengths
+    def _run(self, windows: Sequence[np.ndarray], slots: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Each window's index and states, in any order."""
+        table = self._weights.embeddings.mapped()
 
+        def encode(job: Job, variables: Any, vectors: np.ndarray, batch: Batch) -> Any:
+            states = np.asarray(job()(variables, vectors, batch.layout))
+            return zip(batch.members, np.split(states, batch.layout.lengths.cumsum()), strict=False)
 
-@functools.partial(jax.jit, static_argnums=0)
-def _encode(
-    model: PieceEncoder,
-    params: Any,
-    vectors: Float[Array, "batch 2+T hidden"],
-    lengths: Int[Array, " batch"],
-) -> Any:
-    return model.apply({"params": params}, vectors, lengths, training=False)
-
-
-def _batches(
-    config: TransformerConfig, sentences: Sequence[Subwords]
-) -> Iterator[tuple[list[int], tuple[int, int]]]:
-    buckets = defaultdict(list)
-    for index, sentence in enumerate(sentences):
-        buckets[batch_shape(config, len(sentence.ids))].append(index)
-    for (rows, width), indices in buckets.items():
-        for start in range(0, len(indices), rows):
-            yield indices[start : start + rows], (rows, width)
+        workers = max(len(self._copies), min(cores(), MOST_THREADS))
+        batches = pack(list(map(len, windows)), slots)
+        pending: collections.deque[Future[Any]] = collections.deque()
+        threads = ThreadPoolExecutor(workers)
+        try:
+            for batch, variables in zip(batches, itertools.cycle(self._copies)):
+                ids = np.concatenate([windows[index] for index in batch.members])
+                vectors = np.zeros((batch.slots, table.shape[1]), np.float32)
+                vectors[: len(ids)] = table[ids]
+                job = self._program.prepare(variables, vectors, batch.layout)
+                pending.append(threads.submit(encode, job, variables, vectors, batch))
+                if len(pending) > 2 * workers:
+                    yield from pending.popleft().result()
+            while pending:
+                yield from pending.popleft().result()
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not have to wait.
 
 
-def batch_shape(config: TransformerConfig, pieces: int) -> tuple[int, int]:
-    """Rows and width. They follow from a sentence's own length, since shapes affect rounding."""
-    windows = _round_up(config.windows(pieces), least_step=1)
-    size = min(_round_up(pieces + 2, least_step=8) - 2, config.window)
-    rows = max(1, round(SLOTS_PER_BATCH / (windows * (size + 2))))
-    return rows, size + (windows - 1) * config.stride
-
-
-def _round_up(count: int, least_step: int) -> int:
-    """To one of four sizes per doubling.
-
-    >>> [_round_up(count, least_step=8) for count in (3, 33, 64, 65, 129)]
-    [8, 40, 64, 80, 160]
-    """
-    step = max(least_step, 2 ** count.bit_length() // 8)
-    return count + -count % step
+def _cut(
+    config: TransformerConfig, sentence: Subwords
+) -> tuple[Int[np.ndarray, "windows width"], Int[np.ndarray, " T"]]:
+    """The vocabulary's ids in each window, and each piece's best slot among them."""
+    windows = cut(config.window, np.array([len(sentence.ids)]), len(sentence.ids))
+    ids = np.concatenate([config.delimiters, sentence.ids - 1])
+    return ids[windows.sources[0]], windows.best_slots[0]
 
 
 def _pool(
-    states: Float[np.ndarray, "T groups hidden"], spans: Int[np.ndarray, "N 2"]
+    states: Float[np.ndarray, "slots groups hidden"],
+    best: Int[np.ndarray, " T"],
+    spans: Int[np.ndarray, "N 2"],
 ) -> Float[np.ndarray, "N groups hidden"]:
+    """Adds all tokens' first pieces at once, then their second ones, and so on."""
+    starts, counts = spans[:, 0], spans[:, 1] - spans[:, 0]
     pooled = np.zeros((len(spans), *states.shape[1:]), np.float32)
-    for token, (start, end) in enumerate(spans.tolist()):
-        if start < end:
-            pooled[token] = states[start:end].sum(axis=0) / (end - start)
+    for nth in range(counts.max()):
+        tokens = np.flatnonzero(nth < counts)
+        pooled[tokens] += states[best[starts[tokens] + nth]]
+    pooled /= np.maximum(counts, 1).astype(np.float32)[:, None, None]
     return pooled

@@ -2,12 +2,13 @@
 
 import abc
 import contextlib
-import json
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import pydantic_core
 
 from jaxparse._errors import JaxparseError
 
@@ -109,7 +110,7 @@ def reading(path: Path) -> Iterator[None]:
 
 def read_json(path: Path) -> dict[str, Any]:
     with reading(path):
-        content = json.loads(path.read_bytes())
+        content = pydantic_core.from_json(path.read_bytes())
         if not isinstance(content, dict):
             raise ValueError("expected a JSON object")
         return content

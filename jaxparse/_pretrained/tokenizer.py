@@ -2,8 +2,11 @@
 
 import hashlib
 import json
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pydantic_core
 
 from jaxparse._errors import JaxparseError
 from jaxparse._pretrained.sources import Source, read_json, reading
@@ -17,6 +20,8 @@ BERT_OPTIONS = {
     "strip_accents": "strip_accents",
     "tokenize_chinese_chars": "handle_chinese_chars",
 }
+# The classes that read vocab.txt as BERT's does.
+WORDPIECE = re.compile(r"(Bert|DistilBert|Electra)Tokenizer(Fast)?")
 
 
 class Tokenizer(NamedTuple):
@@ -26,8 +31,12 @@ class Tokenizer(NamedTuple):
     digest: bytes
 
 
-def load_tokenizer(source: Source, vocabulary: int) -> Tokenizer:
-    """The tokenizer of a model that has embeddings for `vocabulary` pieces."""
+def load_tokenizer(source: Source, vocabulary: int, *, match_case: bool) -> Tokenizer:
+    """The tokenizer of a model that has embeddings for `vocabulary` pieces.
+
+    With `match_case`, text is put in lower case if the vocabulary has no capitals, whatever the
+    tokenizer's files say. That leaves the digest as it is.
+    """
     import tokenizers
 
     path = source.find("tokenizer.json") or source.find("vocab.txt")
@@ -41,13 +50,17 @@ def load_tokenizer(source: Source, vocabulary: int) -> Tokenizer:
         options = _configure_normalizer(description.get("normalizer") or {}, source, path)
         unknown = _unknown_id(description)
         _make_plain(description)
-        backend = tokenizers.Tokenizer.from_str(json.dumps(description))
+        if match_case and _lacks_capitals(description):
+            description["normalizer"]["lowercase"] = True
+        backend = tokenizers.Tokenizer.from_buffer(pydantic_core.to_json(description))
         backend.encode_special_tokens = True
         delimiters = backend.encode("").ids
         if len(delimiters) != 2:
             raise ValueError(f"expected 2 special tokens around a text, got {len(delimiters)}")
         digest = hashlib.sha256(path.read_bytes() + json.dumps(options).encode()).digest()
-    if (pieces := 1 + max(*delimiters, *backend.get_vocab().values())) > vocabulary:
+    listed = description["model"]["vocab"]  # Asking the backend would copy it.
+    last = len(listed) - 1 if isinstance(listed, list) else max(listed.values())
+    if (pieces := 1 + max(last, *delimiters, *backend.get_added_tokens_decoder())) > vocabulary:
         raise JaxparseError(
             f"the tokenizer of the encoder {source.name} has {pieces} pieces, "
             f"but its model only {vocabulary}"
@@ -76,10 +89,18 @@ def _configure_normalizer(normalizer: dict[str, Any], source: Source, path: Path
     config = read_json(config_file) if config_file else {}
     # Japanese models, for one, first split words with a dictionary that vocab.txt does not hold.
     kind = config.get("tokenizer_class") or "BertTokenizer"
-    if path.suffix == ".txt" and kind.removesuffix("Fast") != "BertTokenizer":
+    if path.suffix == ".txt" and not WORDPIECE.fullmatch(kind):
         raise JaxparseError(f"the encoder {source.name} needs a {kind!r}, which is not supported")
     normalizer.update({ours: config[key] for key, ours in BERT_OPTIONS.items() if key in config})
     return [normalizer.get(option) for option in BERT_OPTIONS.values()]
+
+
+def _lacks_capitals(description: dict[str, Any]) -> bool:
+    """Whether a tokenizer of BERT's has them only in special pieces, such as [CLS] and <S>."""
+    normalizer, pieces = description.get("normalizer") or {}, description["model"]["vocab"]
+    if normalizer.get("type") != "BertNormalizer" or not isinstance(pieces, dict):
+        return False
+    return all(piece == piece.lower() or piece[0] in "[<" for piece in pieces if piece)
 
 
 def _unknown_id(description: dict[str, Any]) -> int:

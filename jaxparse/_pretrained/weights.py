@@ -1,10 +1,10 @@
 """Safetensors files to the parameters of `nn._transformer`, one tensor in memory at a time."""
 
+import dataclasses
 import json
-import math
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +15,21 @@ from jaxparse._pretrained.config import Settings
 from jaxparse._pretrained.sources import Source, read_json, reading
 
 DTYPES = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": jnp.bfloat16}
+# The parts of a layer, with their names in BERT's files and in DistilBERT's.
+PARTS = {
+    "query": ("attention.self.query", "attention.q_lin"),
+    "key": ("attention.self.key", "attention.k_lin"),
+    "value": ("attention.self.value", "attention.v_lin"),
+    "merge": ("attention.output.dense", "attention.out_lin"),
+    "attention_norm": ("attention.output.LayerNorm", "sa_layer_norm"),
+    "expand": ("intermediate.dense", "ffn.lin1"),
+    "contract": ("output.dense", "ffn.lin2"),
+    "output_norm": ("output.LayerNorm", "output_layer_norm"),
+}
 
 
-class Tensor(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Tensor:
     """Where a tensor lies on disk. safetensors' own readers would hold a table in memory twice."""
 
     path: Path
@@ -26,16 +38,14 @@ class Tensor(NamedTuple):
     shape: tuple[int, ...]
 
     def read(self) -> np.ndarray:
-        with reading(self.path):
-            count, dtype = math.prod(self.shape), DTYPES[self.dtype]
-            values = np.fromfile(self.path, dtype, count, offset=self.offset)
-            return values.reshape(self.shape).astype(np.float32, copy=False)
+        return np.array(self.mapped(), np.float32)
 
-    def rows(self, indices: np.ndarray) -> np.ndarray:
-        """`read()[indices]`, without reading the rest."""
+    def mapped(self) -> np.ndarray:
+        """In its stored type. Only the parts that are used are read."""
         with reading(self.path):
-            table = np.memmap(self.path, DTYPES[self.dtype], "r", self.offset, self.shape)
-        return np.asarray(table[indices], np.float32)
+            return np.asarray(
+                np.memmap(self.path, DTYPES[self.dtype], "r", self.offset, self.shape)
+            )
 
 
 class Weights:
@@ -45,39 +55,41 @@ class Weights:
         self.files = _find_files(source)
         self._name, self._first_position = source.name, settings.first_position
         self._stored = dict(item for path in self.files for item in _list_tensors(path).items())
+        self._is_distilbert, size = settings.model_type == "distilbert", settings.embedding
 
         def table(kind: str, rows: int) -> Tensor:
-            return self._tensor(f"embeddings.{kind}_embeddings.weight", rows, settings.hidden_size)
+            return self._tensor(f"embeddings.{kind}_embeddings.weight", rows, size)
 
         self.embeddings = table("word", settings.vocab_size)
         self._positions = table("position", settings.max_position_embeddings)
-        self._types = table("token_type", settings.type_vocab_size)
-        self._input_norm = self._norm("embeddings", settings.hidden_size)
-        self._layers = [
-            self._layer(f"encoder.layer.{index}", settings.hidden_size, settings.intermediate_size)
-            for index in range(settings.num_hidden_layers)
-        ]
+        self._types = None if self._is_distilbert else table("token_type", settings.type_vocab_size)
+        self._input = {"norm": self._norm("embeddings.LayerNorm", size)}
+        if size != settings.hidden_size:
+            self._input["project"] = self._dense("embeddings_project", size, settings.hidden_size)
+        self._layers = [self._layer(index, settings) for index in range(settings.num_hidden_layers)]
 
-    def encoder(self) -> dict[str, Any]:
+    def encoder(self, layers: range) -> dict[str, Any]:
         """The parameters of a `PieceEncoder`."""
-        return {
+        chosen = [self._layers[index] for index in layers]
+        params = {"layers": jax.tree.map(_stack, *chosen)}
+        if layers.start == 0:
+            params |= jax.tree.map(lambda tensor: tensor.read().T, self._input)
             # All text is of the first type, so that embedding is a constant.
-            "positions": self._positions.read()[self._first_position :] + self._types.read()[:1],
-            "norm": {name: tensor.read() for name, tensor in self._input_norm.items()},
-            "layers": jax.tree.map(_stack, *self._layers, is_leaf=lambda x: isinstance(x, Tensor)),
-        }
+            first_type = self._types.read()[:1] if self._types else 0
+            params["positions"] = self._positions.read()[self._first_position :] + first_type
+        return params
 
-    def _layer(self, prefix: str, hidden: int, intermediate: int) -> dict[str, dict[str, Tensor]]:
-        return {
-            "query": self._dense(f"{prefix}.attention.self.query", hidden, hidden),
-            "key": self._dense(f"{prefix}.attention.self.key", hidden, hidden),
-            "value": self._dense(f"{prefix}.attention.self.value", hidden, hidden),
-            "merge": self._dense(f"{prefix}.attention.output.dense", hidden, hidden),
-            "attention_norm": self._norm(f"{prefix}.attention.output", hidden),
-            "expand": self._dense(f"{prefix}.intermediate.dense", hidden, intermediate),
-            "contract": self._dense(f"{prefix}.output.dense", intermediate, hidden),
-            "output_norm": self._norm(f"{prefix}.output", hidden),
-        }
+    def _layer(self, index: int, settings: Settings) -> dict[str, dict[str, Tensor]]:
+        hidden, intermediate = settings.hidden_size, settings.intermediate_size
+        sizes = {"expand": (hidden, intermediate), "contract": (intermediate, hidden)}
+        stack, layer = "transformer" if self._is_distilbert else "encoder", {}
+        for part, names in PARTS.items():
+            prefix = f"{stack}.layer.{index}.{names[self._is_distilbert]}"
+            if part.endswith("norm"):
+                layer[part] = self._norm(prefix, hidden)
+            else:
+                layer[part] = self._dense(prefix, *sizes.get(part, (hidden, hidden)))
+        return layer
 
     def _dense(self, prefix: str, inputs: int, outputs: int) -> dict[str, Tensor]:
         return {
@@ -87,8 +99,8 @@ class Weights:
 
     def _norm(self, prefix: str, size: int) -> dict[str, Tensor]:
         return {
-            "scale": self._tensor(f"{prefix}.LayerNorm.weight", size),
-            "bias": self._tensor(f"{prefix}.LayerNorm.bias", size),
+            "scale": self._tensor(f"{prefix}.weight", size),
+            "bias": self._tensor(f"{prefix}.bias", size),
         }
 
     def _tensor(self, name: str, *shape: int) -> Tensor:
@@ -137,13 +149,14 @@ def _list_tensors(path: Path) -> dict[str, Tensor]:
 
 def _plain_name(name: str) -> str:
     """Without the prefix that a task's head adds, and with today's names for LayerNorm."""
-    name = re.sub(r"^(bert|roberta)\.", "", name)
+    name = re.sub(r"^(bert|distilbert|electra|roberta)\.", "", name)
     return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
 
 
 def _stack(*tensors: Tensor) -> np.ndarray:
-    """One parameter of all layers. Matrices are stored as [outputs, inputs], Flax's transpose."""
-    stacked = np.empty((len(tensors), *tensors[0].shape[::-1]), np.float32)
-    for layer, tensor in zip(stacked, tensors, strict=True):
-        layer[...] = tensor.read().T
-    return stacked
+    """One parameter of all layers. Matrices are stored as [outputs, inputs], Flax's transpose.
+
+    They stay so in memory, since JAX transposes much faster than NumPy when it copies them.
+    """
+    stacked = np.stack([tensor.mapped() for tensor in tensors], dtype=np.float32, casting="unsafe")
+    return stacked.swapaxes(1, -1)

@@ -1,6 +1,12 @@
 """Recipes: frozen, validated combinations of components, each with its own settings. No JAX."""
 
-from jaxparse._recipes.changes import as_begun, continue_from, differences, override_search
+from jaxparse._recipes.changes import (
+    as_begun,
+    continue_from,
+    differences,
+    fill_in_pretrained,
+    override_search,
+)
 from jaxparse._recipes.recipe import Recipe, Settings
 from jaxparse._recipes.sections import (
     DecoderConfig,
@@ -20,6 +26,7 @@ __all__ = [
     "as_begun",
     "continue_from",
     "differences",
+    "fill_in_pretrained",
     "override_search",
     "stage_recipes",
 ]

@@ -13,11 +13,18 @@ _RUN_SETTINGS = (
     *("decoder.exact_up_to", "decoder.candidates", "decoder.beam", "decoder.backend"),
     *("sparse.weight", "encoder.dtype", "scorer.dtype", "pretrained.dtype", "pretrained.name"),
 )
+# The same for a model with a transformer, though they may be None.
+_TRANSFORMER_SETTINGS = ("pretrained.int8", "pretrained.batch_pieces")
+# They suit a run to its machine, so it may be resumed with others.
+_MACHINE_SETTINGS = ("decoder.backend", "pretrained.batch_pieces", "pretrained.rematerialize")
 _TRAINING_SETTINGS = (
     *("name", "training.", "pretrained.learning_rate", "pretrained.warmup_steps"),
     *("tokenizer.epochs", "tokenizer.batch_size", "tokenizer.learning_rate"),
 )
+# What a new model gets where its recipe says None. In a stored recipe, None means off.
+_FOR_NEW_MODELS = {"pretrained.match_case": True, "pretrained.int8": True}
 _INHERITED = (
+    *_FOR_NEW_MODELS,
     *("embeddings.vectors", "embeddings.vector_size"),
     *("pretrained.name", "pretrained.revision", "pretrained.fingerprint"),
 )
@@ -27,14 +34,22 @@ def differences(first: Recipe, second: Recipe, allowed: tuple[str, ...] = ()) ->
     """The keys whose values differ, less those that start with an allowed one."""
     before, after = by_component(first), by_component(second)
     keys = [key for key in after | before if before.get(key) != after.get(key)]
-    return _spell(first, [key for key in keys if not key.startswith(("decoder.backend", *allowed))])
+    return _spell(
+        first, [key for key in keys if not key.startswith((*_MACHINE_SETTINGS, *allowed))]
+    )
 
 
 def override_search(recipe: Recipe, settings: Settings) -> Recipe:
     """Override only what a trained model's weights do not depend on."""
-    changed, known = recipe.override(settings), by_component(recipe)
-    _allow_only(recipe, changed, [key for key in _RUN_SETTINGS if known.get(key) is not None])
+    changed = recipe.override(settings)
+    _allow_only(recipe, changed, _run_settings(recipe))
     return changed
+
+
+def fill_in_pretrained(recipe: Recipe, begun: Recipe | None) -> Recipe:
+    """What a recipe leaves open, set as for a new model, or as in the run that has `begun`."""
+    given, values = by_component(recipe), by_component(begun) if begun else _FOR_NEW_MODELS
+    return recipe.override({key: values[key] for key in _FOR_NEW_MODELS if given[key] is None})
 
 
 def continue_from(trained: Recipe, recipe: Recipe) -> Recipe:
@@ -44,7 +59,7 @@ def continue_from(trained: Recipe, recipe: Recipe) -> Recipe:
         {key: known[key] for key in _INHERITED if key in known and given.get(key, True) is None}
     )
     keys = [key for key, value in known.items() if value is not None]
-    free = [key for key in keys if key in _RUN_SETTINGS or key.endswith(("dropout", "_loss"))]
+    free = [*_run_settings(trained), *(key for key in keys if key.endswith(("dropout", "_loss")))]
     is_graph_based = all(isinstance(each.decoder, DecoderConfig) for each in (trained, recipe))
     if is_graph_based and trained.units == "words" and not trained.decoder.parts:
         free += ["decoder.kind", "loss"]  # Arc scores serve any of them.
@@ -61,6 +76,11 @@ def as_begun(begun: Recipe, recipe: Recipe) -> Recipe:
     advice = "--force (overwrite=True in Python) starts afresh with it"
     warnings.warn(f"this run began without {key}, and stays so; {advice}", stacklevel=1)
     return recipe.override({key: False})
+
+
+def _run_settings(recipe: Recipe) -> list[str]:
+    known, own = by_component(recipe), _TRANSFORMER_SETTINGS if recipe.pretrained.name else ()
+    return [*(key for key in _RUN_SETTINGS if known.get(key) is not None), *own]
 
 
 def _allow_only(trained: Recipe, changed: Recipe, allowed: list[str]) -> None:

@@ -38,6 +38,8 @@ ADDED = (
     *("decoder.backend", "training.max_cells", "training.punctuation_tags"),
     *("training.micro_batches", "training.steps_per_dispatch"),
     *("pretrained.dropout", "pretrained.dtype", "tagger.columns", "decoder.pruning_loss"),
+    *("pretrained.match_case", "pretrained.layers", "pretrained.int8", "pretrained.batch_pieces"),
+    *("pretrained.trained_layers", "pretrained.rematerialize"),
     *(f"tokenizer.{name}" for name in TokenizerConfig.model_fields),
 )
 

@@ -70,14 +70,30 @@ class PretrainedConfig(Section):
     name: str | None = None
     revision: str | None = None
     fingerprint: str | None = None
+    # Whether to lower-case text for a vocabulary without capitals. Training turns None to True.
+    match_case: bool | None = None
+    # How many of the lowest layers to use, if not all.
+    layers: PositiveInt | None = None
     # Consecutive layers are averaged into so many groups, whose mix is learned.
     groups: PositiveInt = 4
     size: Size = 300
     dropout: Share = 0.0
     dtype: Dtype = "float32"
+    # Whether a CPU runs the frozen layers in int8. Training turns None to True.
+    int8: bool | None = None
+    # The size of the frozen layers' batches, if it is not to follow from the device.
+    batch_pieces: Annotated[int, Field(ge=1, le=2**20)] | None = None
     finetune: bool = False
+    # How many of the top layers to fine-tune, if not the whole encoder.
+    trained_layers: PositiveInt | None = None
+    # Saves memory in fine-tuning, by running each layer again in the backward pass.
+    rematerialize: bool = True
     learning_rate: PositiveFloat = 2e-5
     warmup_steps: Annotated[int, Field(ge=0, lt=2**30)] = 500
+
+    def unmet_needs(self, recipe: Any) -> Iterator[str]:
+        if self.trained_layers and not self.finetune:
+            yield "pretrained.trained_layers needs pretrained.finetune=true"
 
 
 class ScorerConfig(Section):

@@ -16,7 +16,7 @@ from jaxparse._checkpoint.loading import read_manifest, read_weights
 from jaxparse._checkpoint.manifest import Model, Run
 from jaxparse._errors import JaxparseError
 from jaxparse._parser import Parser
-from jaxparse._recipes import Recipe, as_begun, stage_recipes
+from jaxparse._recipes import Recipe, as_begun, fill_in_pretrained, stage_recipes
 from jaxparse._runtime.devices import from_first_host, is_first_host, largest_of_hosts, refuse_fork
 from jaxparse._runtime.memory import check_fits, explaining_memory
 from jaxparse._runtime.prediction import Predictor
@@ -79,8 +79,10 @@ def train(
     if init is not None and out is not None and Path(init).resolve() == Path(out).resolve():
         raise JaxparseError(f"{out} holds the model to start from; save the new one elsewhere")
     folder = None if out is None else Folder(Path(out))
-    if folder and not overwrite and (begun := folder.manifest()):
+    if begun := folder.manifest() if folder and not overwrite else None:
         recipe = as_begun(begun.recipe, recipe)
+    if recipe.pretrained.name and init is None:
+        recipe = fill_in_pretrained(recipe, begun.recipe if begun else None)
     olds = [] if init is None else starting_models(recipe, Path(init))
     is_new = olds[-1].cannot_have_seen if olds else None
     corpus = prepare_corpus(recipe, train, dev, weights, is_new)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt32
 
+from jaxparse._errors import RecipeError
 from jaxparse._pretrained import Encoder
 from jaxparse._recipes.sections import PretrainedConfig
 from jaxparse.features._batches import Along
@@ -15,7 +16,7 @@ from jaxparse.features._characters import Text
 from jaxparse.features._units import Units
 from jaxparse.nn._dropout import Seeds
 from jaxparse.nn._tokens import CONSTANTS, TRANSFORMER
-from jaxparse.nn._transformer import Subwords, TokenEncoder
+from jaxparse.nn._transformer import LowerStates, Subwords, TokenEncoder
 from jaxparse.treebank import MAX_WORDS
 
 # So many sentences give the mean and the deviation of the transformer's units.
@@ -26,26 +27,45 @@ class Contextual:
     def __init__(self, config: PretrainedConfig, units: Units) -> None:
         self._config, self._units = config, units
         self.encoder = Encoder.open(
-            str(config.name), revision=config.revision, fingerprint=config.fingerprint
+            str(config.name),
+            revision=config.revision,
+            fingerprint=config.fingerprint,
+            layers=config.layers,
+            match_case=bool(config.match_case),
         )
-        self._groups = min(config.groups, self.encoder.config.layers)
-        self._module = TokenEncoder(self.encoder.config, self._groups, jnp.dtype(config.dtype))
+        layers, trained = self.encoder.config.layers, config.trained_layers
+        if trained and trained >= layers:
+            raise RecipeError(
+                f"pretrained.trained_layers must be below the {layers} layers in use, got "
+                f"{trained}; without it, the whole encoder is fine-tuned"
+            )
+        self._groups, self._frozen = min(config.groups, layers), layers - (trained or layers)
+        self._module = TokenEncoder(
+            self.encoder.config,
+            self._groups,
+            jnp.dtype(config.dtype),
+            self._frozen,
+            config.rematerialize,
+        )
 
     def inputs(self, texts: Sequence[Text]) -> list[Any]:
-        """For each sentence its frozen states, or else the pieces to compute them from."""
+        """For each sentence its frozen states, or else what the trained layers read."""
         if not self._config.finetune:
-            return self._frozen_states(texts)
+            return [each.groups for each in self._frozen_states(self._subwords(texts))]
         axis = self._units.pieces
         pieces: list[Any] = self._subwords(texts, most=axis.per_token * MAX_WORDS)
-        return [each._replace(ids=Along(axis, each.ids)) for each in pieces]
+        if not self._frozen:
+            return [each._replace(ids=Along(axis, each.ids)) for each in pieces]
+        lower: list[Any] = self._frozen_states(pieces, self._frozen)
+        return [each._replace(vectors=Along(axis, each.vectors)) for each in lower]
 
     def params(self, texts: Sequence[Text]) -> dict[str, Any]:
         """The values that training starts from."""
-        sample = self._frozen_states(texts[:: -(-len(texts) // SAMPLE)])
-        states = np.concatenate([sentence[1:] for sentence in sample], dtype=np.float32)
+        sample = self._frozen_states(self._subwords(texts[:: -(-len(texts) // SAMPLE)]))
+        states = np.concatenate([each.groups[1:] for each in sample], dtype=np.float32)
         # The floor keeps a sample of a word or two from blowing up the rest.
         mix = {"mean": states.mean(axis=0), "deviation": np.maximum(states.std(axis=0), 0.05)}
-        weights = {TRANSFORMER: self.encoder.weights()} if self._config.finetune else {}
+        weights = {TRANSFORMER: self.encoder.weights(self._frozen)} if self._config.finetune else {}
         return {CONSTANTS: {"mix": mix}, **weights}
 
     def states(
@@ -53,10 +73,10 @@ class Contextual:
     ) -> Float[Array, "batch N groups hidden"]:
         """Sentence by sentence, so that each one's dropout follows from its own seed."""
 
-        def encode(subwords: Subwords, seed: UInt32[Array, ""] | None) -> Any:
+        def encode(sentence: Subwords | LowerStates, seed: UInt32[Array, ""] | None) -> Any:
             rngs = None if seed is None else {"dropout": jax.random.key(seed)}
             weights = {"params": params[TRANSFORMER]}
-            return self._module.apply(weights, subwords, training=seed is not None, rngs=rngs)
+            return self._module.apply(weights, sentence, training=seed is not None, rngs=rngs)
 
         return jax.vmap(encode)(inputs, seeds) if self._config.finetune else jnp.asarray(inputs)
 
@@ -66,7 +86,9 @@ class Contextual:
     def blank_params(self) -> dict[str, Any]:
         if not self._config.finetune:
             return {}
-        blank = Subwords(np.zeros((1, 2), np.int32), np.zeros((1, 2, 2), np.int32))
+        spans, vectors = np.zeros((1, 2), np.int32), np.zeros((3, self.encoder.config.hidden))
+        lower = LowerStates(self.blank_states(), vectors, spans)
+        blank = lower if self._frozen else Subwords(np.zeros(1, np.int32), spans)
         shapes = jax.eval_shape(lambda: self._module.init(jax.random.key(0), blank, training=False))
         return {TRANSFORMER: jax.tree.map(jnp.zeros_like, shapes["params"])}
 
@@ -74,6 +96,15 @@ class Contextual:
         tokens, spaces = map(self._units.tokens, texts), map(self._units.spaces_before, texts)
         return self.encoder.subwords(list(tokens), spaces=list(spaces), most=most)
 
-    def _frozen_states(self, texts: Sequence[Text]) -> list[np.ndarray]:
-        subwords = self._subwords(texts)
-        return self.encoder.features(subwords, groups=self._groups, dtype=self._config.dtype)
+    def _frozen_states(
+        self, subwords: Sequence[Subwords], frozen: int | None = None
+    ) -> list[LowerStates]:
+        config = self._config
+        return self.encoder.frozen_states(
+            subwords,
+            groups=self._groups,
+            frozen=frozen,
+            dtype=config.dtype,
+            int8=bool(config.int8 and (self._frozen or not config.finetune)),
+            slots=config.batch_pieces,
+        )

@@ -1,16 +1,20 @@
-"""The encoder that BERT, RoBERTa and XLM-R share, from subword pieces to vectors per token."""
+"""The encoder that BERT and its relatives share, from subword pieces to vectors per token."""
 
 import dataclasses
-import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
+
+from jaxparse.nn._dense import Dense
+from jaxparse.nn._int8 import INT8
+from jaxparse.nn._piece_windows import Layout, cut
+from jaxparse.nn._tokens import AnyArray
 
 INITIALIZER = nn.initializers.normal(0.02)
 
@@ -20,6 +24,7 @@ class TransformerConfig:
     """The sizes of an encoder. `window` counts pieces, without the two that delimit them."""
 
     vocabulary: int
+    embedding: int
     hidden: int
     layers: int
     heads: int
@@ -29,88 +34,127 @@ class TransformerConfig:
     epsilon: float
     dropout: float
     attention_dropout: float
-
-    @property
-    def stride(self) -> int:
-        """How far apart the windows over a long sentence start: they overlap by a quarter."""
-        return self.window - self.window // 4
-
-    def windows(self, pieces: int) -> int:
-        """How many windows cover this many pieces."""
-        return 1 + max(0, math.ceil((pieces - self.window) / self.stride))
+    # Whether attention's output has dropout. In DistilBERT it has none.
+    merge_dropout: bool = True
 
 
 class Subwords(NamedTuple):
     """A sentence's pieces, and the ones that belong to each token. Tokens may share a piece."""
 
     # One more than the vocabulary's ids, so that 0 is padding. No special tokens.
-    ids: Int[Array | np.ndarray, "*batch T"]
+    ids: Int[AnyArray, "*batch T"]
     # [start, end) in `ids`. It is empty for the root, at position 0, and in padding.
-    spans: Int[Array | np.ndarray, "*batch N 2"]
+    spans: Int[AnyArray, "*batch N 2"]
+
+
+class LowerStates(NamedTuple):
+    """What the frozen lower layers leave of a sentence, for the top ones to go on from."""
+
+    # Their part of each group's mean.
+    groups: Float[AnyArray, "*batch N groups hidden"]
+    # The last one's states of the two delimiters, and then of the pieces.
+    vectors: Float[AnyArray, "*batch delimited hidden"]
+    spans: Int[AnyArray, "*batch N 2"]
+
+
+class Balance(NamedTuple):
+    """What evens out the units of some states, before they are rounded to int8."""
+
+    centre: Float[AnyArray, "*layers hidden"]
+    scale: Float[AnyArray, "*layers hidden"]
 
 
 class TokenEncoder(nn.Module):
     """For each token and group of layers, the mean state of its pieces, in float32.
 
-    `groups` is at most the number of layers. `dtype` is the type of the matrix products.
+    `groups` is at most the number of layers. `dtype` is the type of the matrix products. With
+    `frozen` layers, it holds only those above them, and reads `LowerStates`.
     """
 
     config: TransformerConfig
     groups: int
     dtype: DTypeLike = jnp.float32
+    frozen: int = 0
+    rematerialize: bool = False
 
     @nn.compact
     def __call__(
-        self, subwords: Subwords, *, training: bool
+        self, inputs: Subwords | LowerStates, *, training: bool
     ) -> Float[Array, "*batch N groups hidden"]:
-        config, (*batch, width) = self.config, subwords.ids.shape
-        ids = jnp.reshape(jnp.asarray(subwords.ids), (math.prod(batch), width))
-        table = self.param("embeddings", INITIALIZER, (config.vocabulary, config.hidden))
+        config, spans = self.config, jnp.asarray(inputs.spans)
+        if isinstance(inputs, Subwords):
+            vectors, lower = self._embed(jnp.asarray(inputs.ids)), jnp.zeros(())
+        else:
+            vectors, lower = (jnp.asarray(x, jnp.float32) for x in (inputs.vectors, inputs.groups))
+        vectors = vectors.reshape(-1, *vectors.shape[-2:])
+        rows, padded = jnp.arange(len(vectors)), vectors.shape[1] - 2
+        windows = cut(config.window, spans[..., 1].max(axis=-1).ravel(), padded)
+        layout = Layout(windows.is_real.sum(axis=-1).ravel(), windows.sources.shape[-1])
+        vectors = vectors[rows[:, None, None], windows.sources].reshape(-1, vectors.shape[-1])
+        layers = range(self.frozen, config.layers)
+        states, _ = PieceEncoder(
+            config, self.groups, layers, self.dtype, self.rematerialize, name="encoder"
+        )(vectors, layout, training=training)
+        states = states.reshape(len(rows), -1, *states.shape[1:])[rows[:, None], windows.best_slots]
+        return lower + _pool(states.reshape(*spans.shape[:-2], *states.shape[1:]), spans)
+
+    def _embed(self, ids: Int[Array, "*batch T"]) -> Float[Array, "*batch delimited embedding"]:
+        config = self.config
+        table = self.param("embeddings", INITIALIZER, (config.vocabulary, config.embedding))
         # One lookup, because each has a gradient as large as the table.
-        delimiters = jnp.tile(jnp.array([config.delimiters]), (len(ids), 1))
-        vectors = jnp.take(table, jnp.hstack([delimiters, jnp.maximum(ids - 1, 0)]), axis=0)
-        encoder = PieceEncoder(config, self.groups, self.dtype, name="encoder")
-        states = encoder(vectors, (ids > 0).sum(axis=-1), training=training)
-        return _pool(states.reshape(*batch, *states.shape[1:]), jnp.asarray(subwords.spans))
+        delimiters = jnp.broadcast_to(jnp.array(config.delimiters), (*ids.shape[:-1], 2))
+        return jnp.take(table, jnp.concatenate([delimiters, jnp.maximum(ids - 1, 0)], -1), axis=0)
 
 
 class PieceEncoder(nn.Module):
-    """All that lies between the embedding table and the pooling.
+    """Some consecutive layers: their part of each group's mean, and the last one's states.
 
-    Each row of `vectors` embeds the two delimiters, and then a sentence's pieces.
+    The lowest layer reads rows of the embedding table. To `rematerialize` is to keep only each
+    layer's input for the backward pass, and compute the rest again.
     """
 
     config: TransformerConfig
     groups: int
+    layers: range
     dtype: DTypeLike = jnp.float32
+    rematerialize: bool = False
 
     @nn.compact
     def __call__(
-        self,
-        vectors: Float[Array, "batch delimited hidden"],
-        lengths: Int[Array, " batch"],
-        *,
-        training: bool,
-    ) -> Float[Array, "batch delimited-2 groups hidden"]:
-        config, rows = self.config, jnp.arange(len(vectors))
-        windows = _cut(config, lengths, vectors.shape[1] - 2)
-        width = windows.sources.shape[-1]
-        positions = self.param("positions", INITIALIZER, (config.window + 2, config.hidden))
-        states = vectors[rows[:, None, None], windows.sources] + positions[None, None, :width]
+        self, states: Float[AnyArray, "slots size"], layout: Layout, *, training: bool
+    ) -> tuple[Float[Array, "slots groups hidden"], Float[Array, "slots hidden"]]:
+        config = self.config
+        if self.layers.start == 0:
+            positions = self.param("positions", INITIALIZER, (config.window + 2, config.embedding))
+            states += jnp.take(positions, layout.places(len(states)) % layout.width, axis=0)
+            states = _layer_norm(config, "norm")(states)
+            states = nn.Dropout(config.dropout, deterministic=not training)(states)
+            if config.embedding != config.hidden:
+                states = nn.Dense(config.hidden, kernel_init=INITIALIZER, name="project")(states)
+        layer: Any = nn.remat(Layer, prevent_cse=False) if self.rematerialize else Layer
         # States stay a matrix throughout, which gives the fastest products on a CPU.
-        states = _layer_norm(config, "norm")(states.reshape(-1, config.hidden))
-        states = nn.Dropout(config.dropout, deterministic=not training)(states)
-        stack = nn.scan(
-            Layer,
-            variable_axes={"params": 0},
+        last, by_layer = nn.scan(
+            layer,
+            variable_axes={"params": 0, INT8: 0, "intermediates": 0},
             split_rngs={"params": True, "dropout": True},
             in_axes=nn.broadcast,
-            length=config.layers,
-        )(config, self.dtype, training, name="layers")
-        _, by_layer = stack(states, windows.is_real.reshape(-1, width))
-        by_group = _average_groups(by_layer, self.groups)
-        by_group = by_group.reshape(len(rows), -1, self.groups, config.hidden)
-        return by_group[rows[:, None], windows.best_slots]
+            length=len(self.layers),
+        )(config, self.dtype, training, name="layers")(states, layout)
+        return self._average_groups(by_layer), last
+
+    def _average_groups(
+        self, by_layer: Float[Array, "layers slots hidden"]
+    ) -> Float[Array, "slots groups hidden"]:
+        """Of consecutive layers. If they do not divide evenly, the first groups are larger."""
+        if not 1 <= self.groups <= (total := self.config.layers):
+            raise ValueError(f"expected 1 to {total} groups of layers, got {self.groups}")
+        first, nothing = self.layers.start, jnp.zeros(by_layer.shape[1:])
+        means = [
+            sum((by_layer[i - first] for i in group.tolist() if i in self.layers), nothing)
+            / len(group)
+            for group in np.array_split(np.arange(total), self.groups)
+        ]
+        return jnp.stack(means, axis=1)
 
 
 class Layer(nn.Module):
@@ -122,54 +166,47 @@ class Layer(nn.Module):
 
     @nn.compact
     def __call__(
-        self, states: Float[Array, "slots hidden"], is_real: Bool[Array, "windows width"]
+        self, states: Float[Array, "slots hidden"], layout: Layout
     ) -> tuple[Float[Array, "slots hidden"], Float[Array, "slots hidden"]]:
         config = self.config
-        dense = functools.partial(nn.Dense, dtype=self.dtype, kernel_init=INITIALIZER)
         dropout = nn.Dropout(config.dropout, deterministic=not self.training)
 
+        def dense(name: str, inputs: Array, size: int = config.hidden) -> Array:
+            layer = Dense(size, dtype=self.dtype, kernel_init=INITIALIZER, name=name)
+            return layer(inputs, layout.is_filled(len(inputs)))
+
+        inputs = self._balanced("attention_input", states)
+        projections = [dense(name, inputs) for name in ("query", "key", "value")]
+        update = dense("merge", self._attend(projections, layout))
+        update = dropout(update) if config.merge_dropout else update
+        states = _layer_norm(config, "attention_norm")(states + update)
+
+        inputs = self._balanced("expand_input", states)
+        update = dense("contract", _gelu(dense("expand", inputs, config.intermediate)))
+        states = _layer_norm(config, "output_norm")(states + dropout(update))
+        return states, states
+
+    def _balanced(
+        self, name: str, states: Float[Array, "slots hidden"]
+    ) -> Float[Array, "slots hidden"]:
+        """Unchanged unless the weights are in int8. A `Balance` is found from what is sown here."""
+        self.sow("intermediates", name, states)
+        balance: Balance | None = self.get_variable(INT8, name)
+        return states if balance is None else (states - balance.centre[None]) / balance.scale[None]
+
+    def _attend(
+        self, projections: list[Float[Array, "slots hidden"]], layout: Layout
+    ) -> Float[Array, "slots hidden"]:
+        config, is_real = self.config, layout.is_real()
         query, key, value = (
-            dense(config.hidden, name=name)(states).reshape(*is_real.shape, config.heads, -1)
-            for name in ("query", "key", "value")
+            layout.split(each).reshape(*is_real.shape, config.heads, -1) for each in projections
         )
         scores = jnp.einsum("wqhd,wkhd->whqk", query, key, preferred_element_type=jnp.float32)
         scores = jnp.where(is_real[:, None, None], scores / math.sqrt(key.shape[-1]), -jnp.inf)
         weights = jax.nn.softmax(scores)
         weights = nn.Dropout(config.attention_dropout, deterministic=not self.training)(weights)
-        attended = jnp.einsum("whqk,wkhd->wqhd", weights.astype(self.dtype), value)
-        update = dense(config.hidden, name="merge")(attended.reshape(states.shape))
-        states = _layer_norm(config, "attention_norm")(states + dropout(update))
-
-        expanded = _gelu(dense(config.intermediate, name="expand")(states))
-        update = dense(config.hidden, name="contract")(expanded)
-        states = _layer_norm(config, "output_norm")(states + dropout(update))
-        return states, states
-
-
-class Windows(NamedTuple):
-    """Sentences laid out in windows, whose slots hold a delimiter, pieces, a delimiter, padding."""
-
-    # Indices into a row of `PieceEncoder`'s vectors.
-    sources: Int[Array, "batch windows width"]
-    is_real: Bool[Array, "batch windows width"]
-    # Where each piece has context on both sides, counting slots through a sentence's windows.
-    best_slots: Int[Array, "batch T"]
-
-
-def _cut(config: TransformerConfig, lengths: Int[Array, " batch"], padded: int) -> Windows:
-    """No window passes its sentence's end, so those that padding adds repeat the last one."""
-    count, size = config.windows(padded), min(config.window, padded)
-    filled = jnp.minimum(lengths, size)[:, None]
-    starts = jnp.minimum(config.stride * np.arange(count)[None], lengths[:, None] - filled)
-
-    slots, last = np.arange(size + 2)[None, None], filled[:, :, None]
-    sources = jnp.where(slots > last, 1, jnp.where(slots == 0, 0, starts[:, :, None] + slots + 1))
-    is_real = jnp.broadcast_to(slots <= last + 1, sources.shape)
-
-    pieces, margin = np.arange(padded), (config.window - config.stride) // 2
-    best = np.clip((pieces - margin) // config.stride, 0, count - 1)
-    offsets = jnp.minimum(pieces[None] - starts[:, best], size - 1)
-    return Windows(sources, is_real, offsets + 1 + best[None] * (size + 2))
+        attended = jnp.einsum("whqk,wkhd->wqhd", weights.astype(value.dtype), value)
+        return layout.join(attended.reshape(*is_real.shape, -1), len(projections[0]))
 
 
 def _layer_norm(config: TransformerConfig, name: str) -> nn.LayerNorm:
@@ -180,15 +217,6 @@ def _gelu(values: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """The exact GELU through erf, which a CPU computes faster than the erfc of `jax.nn.gelu`."""
     wide = values.astype(jnp.float32)
     return (wide * (1 + jax.lax.erf(wide / math.sqrt(2))) / 2).astype(values.dtype)
-
-
-def _average_groups(
-    by_layer: Float[Array, "layers slots hidden"], groups: int
-) -> Float[Array, "slots groups hidden"]:
-    """Means of consecutive layers. If they do not divide evenly, the first groups are larger."""
-    if not 1 <= groups <= len(by_layer):
-        raise ValueError(f"expected 1 to {len(by_layer)} groups of layers, got {groups}")
-    return jnp.stack([group.mean(axis=0) for group in jnp.array_split(by_layer, groups)], axis=1)
 
 
 def _pool(

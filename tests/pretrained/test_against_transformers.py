@@ -9,6 +9,7 @@ from huggingface_hub import try_to_load_from_cache
 
 from jaxparse._pretrained import Encoder
 from jaxparse.nn._transformer import TokenEncoder
+from tests.pretrained.tiny import write_tiny_relative
 
 torch = pytest.importorskip("torch", reason="the oracle needs torch")
 transformers = pytest.importorskip("transformers", reason="the oracle needs transformers")
@@ -38,10 +39,10 @@ def largest_difference(folder, tokenizer):
     model, params = TokenEncoder(encoder.config, encoder.config.layers), encoder.weights()
     apply = jax.jit(lambda params, x: model.apply({"params": params}, x, training=False))
     subwords, differences = encoder.subwords(SENTENCES), []
-    frozen = encoder.features(subwords, groups=encoder.config.layers)
+    frozen = encoder.frozen_states(subwords, groups=encoder.config.layers)
     for index, (ids, expected) in enumerate(reference(folder, tokenizer, SENTENCES)):
         assert (subwords[index].ids - 1).tolist() == ids
-        np.testing.assert_allclose(frozen[index][1:], expected, rtol=1e-3, atol=1e-3)
+        np.testing.assert_allclose(frozen[index].groups[1:], expected, rtol=1e-3, atol=1e-3)
         differences.append(np.abs(apply(params, subwords[index])[1:] - expected).max())
     return np.max(differences)
 
@@ -51,10 +52,28 @@ def test_tiny_models(folder):
     assert largest_difference(folder, tokenizer) < 1e-4
 
 
+ELECTRA = {"hidden_size": 16, "num_hidden_layers": 2, "intermediate_size": 24}
+
+
+@pytest.mark.parametrize(
+    ("architecture", "sizes"),
+    [
+        ("DistilBertForMaskedLM", {"dim": 16, "n_layers": 2, "n_heads": 2, "hidden_dim": 24}),
+        ("ElectraForPreTraining", {"embedding_size": 8, **ELECTRA}),
+        ("ElectraModel", {"embedding_size": 16, **ELECTRA}),
+    ],
+)
+def test_tiny_relatives_of_bert(tmp_path, architecture, sizes):
+    test_tiny_models(write_tiny_relative(tmp_path, getattr(transformers, architecture), **sizes))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
-    ["FacebookAI/xlm-roberta-base", "google-bert/bert-base-chinese", "FacebookAI/roberta-base"],
+    [
+        *("FacebookAI/xlm-roberta-base", "FacebookAI/roberta-base"),
+        *("google-bert/bert-base-chinese", "distilbert/distilbert-base-uncased"),
+    ],
 )
 @pytest.mark.as_users
 def test_real_models(name):

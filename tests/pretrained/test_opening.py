@@ -7,6 +7,7 @@ import subprocess
 import sys
 import zlib
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import huggingface_hub
 import jax
@@ -16,8 +17,10 @@ import pytest
 from huggingface_hub import constants, errors
 from safetensors.numpy import load_file, save_file
 
+from jaxparse._compilation import Store
 from jaxparse._errors import JaxparseError
 from jaxparse._pretrained import Encoder
+from jaxparse._pretrained import encoder as opening
 from tests.pretrained.tiny import write_tiny_encoder
 
 NAME, COMMIT = "someone/tiny", "c0" * 20
@@ -65,7 +68,7 @@ def test_shards_with_old_names_and_no_prefix(model):
 def test_half_precision_files(model, dtype):
     def read():
         encoder = Encoder.open(model)
-        return encoder.weights(), encoder.features(encoder.subwords([["Hon"]]), groups=1)
+        return encoder.weights(), encoder.frozen_states(encoder.subwords([["Hon"]]), groups=1)
 
     rewrite(model, lambda tensors: jax.tree.map(lambda x: x.astype(dtype), tensors))
     half = read()
@@ -84,6 +87,33 @@ def test_vocab_txt_follows_the_tokenizer_config(model):
     edit(model / "tokenizer_config.json", tokenizer_class="BertJapaneseTokenizer")
     with pytest.raises(JaxparseError, match="BertJapaneseTokenizer"):
         Encoder.open(model)
+
+
+def test_text_is_put_in_lower_case_only_for_a_vocabulary_without_capitals(model):
+    def matched(*words):
+        return Encoder.open(model, match_case=True).subwords([words])[0].ids.tolist()
+
+    assert matched("JAX") == ids(model, "JAX") != ids(model, "jax")
+    description = json.loads((model / "tokenizer.json").read_bytes())["model"]
+    kept = {p: i for p, i in description["vocab"].items() if i < 5 or p == p.lower()}
+    edit(model / "tokenizer.json", model=description | {"vocab": kept})
+    assert ids(model, "JAX") == [kept["[UNK]"] + 1]
+    assert matched("JAX", "我") == ids(model, "jax", "我")
+    assert Encoder.open(model, match_case=True).fingerprint == Encoder.open(model).fingerprint
+
+
+def test_large_weights_are_read_for_the_fingerprint_only_when_they_have_changed(
+    model, tmp_path_factory, monkeypatch
+):
+    expected, read = Encoder.open(model).fingerprint, Mock(wraps=opening._read_crc)
+    store = Store(tmp_path_factory.mktemp("cache"), 2**20)
+    monkeypatch.setattr(opening, "active_store", lambda: store)
+    monkeypatch.setattr(opening, "LARGE_FILE", 5000)
+    monkeypatch.setattr(opening, "_read_crc", read)
+    assert [Encoder.open(model).fingerprint for _ in range(2)] == [expected] * 2
+    assert [call.args[0].name for call in read.call_args_list].count("model.safetensors") == 1
+    rewrite(model, lambda tensors: jax.tree.map(np.negative, tensors))
+    assert Encoder.open(model).fingerprint != expected
 
 
 @pytest.mark.parametrize("file", ["config.json", "tokenizer.json", "model.safetensors"])

@@ -18,6 +18,7 @@ from tests.stages.exporting import assert_exports
 from tests.support import chinese, params_of, predictor_of, random_params, sample, tiny, untrained
 
 TRAIN = sample("train", longest=7)
+TOP_LAYERS = "pretrained.finetune=true", "pretrained.trained_layers=2"
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +42,27 @@ def test_a_frozen_parser_stores_which_encoder_it_needs_and_none_of_its_weights(f
     assert (stored["name"], stored["fingerprint"]) == (str(bert), Encoder.open(bert).fingerprint)
     assert "transformer" not in params_of(parser)
     assert Parser.load(out).parse(TRAIN, confidence=True) == parser.parse(TRAIN, confidence=True)
+
+
+@pytest.mark.parametrize("setting", ["match_case", "int8"])
+def test_new_models_get_a_setting_and_stored_ones_do_without(frozen, bert, tmp_path, setting):
+    assert getattr(frozen[1].recipe.pretrained, setting)
+    path = shutil.copytree(frozen[0], tmp_path / "old") / "model.json"
+    manifest = json.loads(path.read_text())
+    del manifest["recipe"]["pretrained"][setting]
+    path.write_text(json.dumps(manifest))
+    resumed = recipe("default", bert, "pretrained.batch_pieces=64")
+    again = jaxparse.train(resumed, TRAIN, TRAIN, out=path.parent).parser
+    for parser in (again, Parser.load(path.parent)):
+        assert not getattr(parser.recipe.pretrained, setting)
+    assert Parser.load(path.parent, settings="pretrained.int8=true").recipe.pretrained.int8
+
+
+def test_top_layers_need_fine_tuning_and_a_layer_below_them(bert):
+    with pytest.raises(JaxparseError, match=r"needs pretrained\.finetune"):
+        recipe("default", bert, "pretrained.trained_layers=1")
+    with pytest.raises(JaxparseError, match="below the 2 layers in use, got 2"):
+        new_stage(recipe("default", bert, "pretrained.layers=2", *TOP_LAYERS), TRAIN)
 
 
 def test_the_mix_standardises_the_training_sentences_states(frozen):
@@ -93,26 +115,34 @@ def test_both_steps_export_for_accelerators(bert, finetune):
 def test_before_any_step_fine_tuning_has_the_frozen_loss(bert, name):
     sentences = chinese("train")[:4] if name == "chinese" else sample("train")[:4]
     losses = []
-    for finetune in (False, True):
-        stage, _ = new_stage(recipe(name, bert, f"pretrained.finetune={finetune}"), sentences)
-        if not finetune:
+    for settings in ((), TOP_LAYERS[:1], TOP_LAYERS):
+        stage, _ = new_stage(recipe(name, bert, *settings), sentences)
+        if not settings:
             params = random_params(stage)
         params |= stage.pretrained_params(sentences)
         batch = stack(stage.training_set(sentences)[0], rows=4, width=64)
         losses.append(jax.jit(stage.loss)(params, batch))
-    np.testing.assert_allclose(*losses, rtol=2e-3)
+    np.testing.assert_allclose(losses[1:], [losses[0]] * 2, rtol=2e-3)
 
 
 @pytest.mark.slow
-def test_fine_tuning_moves_the_encoder_learns_and_is_saved(bert, tmp_path):
+@pytest.mark.parametrize(("top", "lower"), [("none", 0), (1, 3)])
+def test_fine_tuning_moves_the_encoder_learns_and_is_saved(bert, tmp_path, top, lower):
     settings = "pretrained.finetune=true", "pretrained.warmup_steps=2", "training.epochs=30"
-    tuned = recipe("default", bert, *settings, "training.learning_rate=0.02")
+    tuned = recipe(
+        "default",
+        bert,
+        *settings,
+        "training.learning_rate=0.02",
+        f"pretrained.trained_layers={top}",
+    )
     result = jaxparse.train(tuned, TRAIN, out=tmp_path)
     first, *_, last = result.summary.epochs
     assert last.loss < 0.7 * first.loss
     parser = Parser.load(tmp_path)
     pairs = (
-        jax.tree.leaves(w) for w in (params_of(parser)["transformer"], Encoder.open(bert).weights())
+        jax.tree.leaves(w)
+        for w in (params_of(parser)["transformer"], Encoder.open(bert).weights(lower))
     )
     changes = [np.abs(after - before).max() for after, before in zip(*pairs, strict=True)]
     assert 0 < np.median(changes) <= max(changes) < 30 * 2 * 2e-5

@@ -9,10 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from jaxparse._errors import JaxparseError
+from jaxparse._hardware import batches_of
 from jaxparse._pretrained import Encoder, storage
-from jaxparse._pretrained.features import batch_shape
+from jaxparse._pretrained.features import Extractor
+from jaxparse._pretrained.packing import pack
+from jaxparse.decoders import available_backends
 from jaxparse.nn._transformer import Subwords, TokenEncoder
 from tests.pretrained.tiny import HIDDEN, LAYERS, write_tiny_encoder
 
@@ -32,6 +36,10 @@ def apply(model, params, subwords):
 def run(encoder, subwords, groups=2, dtype=jnp.float32):
     model = TokenEncoder(encoder.config, groups, dtype)
     return np.asarray(apply(model, encoder.weights(), subwords))
+
+
+def features(encoder, sentences, **options):
+    return [each.groups for each in encoder.frozen_states(sentences, groups=2, **options)]
 
 
 def piecewise(ids):
@@ -118,7 +126,7 @@ def test_training_drops_out_and_reaches_every_parameter_despite_empty_rows(narro
 def test_bfloat16_is_close(narrow):
     sentence = piecewise(random_ids(8))
     exact = run(narrow, sentence)
-    [frozen] = narrow.features([sentence], groups=2, dtype=jnp.bfloat16)
+    [frozen] = features(narrow, [sentence], dtype=jnp.bfloat16)
     for rough in (run(narrow, sentence, dtype=jnp.bfloat16), frozen):
         assert 3e-3 < np.abs(rough - exact).max() < 0.1
 
@@ -126,21 +134,99 @@ def test_bfloat16_is_close(narrow):
 def test_features_equal_the_module_and_are_the_same_in_any_company(narrow):
     sentences = narrow.subwords([["och"] * count + ["tidningar"] for count in (20, 0, 20, 1)])
     sentences += [piecewise(random_ids(5)[::step]) for step in (1, -1, 2) * 30] + [piecewise([])]
-    features = narrow.features(sentences, groups=2)
-    expected = run(narrow, padded(sentences, 40))
-    for sentence, actual, row in zip(sentences, features, expected, strict=True):
+    found, expected = features(narrow, sentences), run(narrow, padded(sentences, 40))
+    for sentence, actual, row in zip(sentences, found, expected, strict=True):
         assert actual.dtype == np.float16
         np.testing.assert_allclose(actual, row[: len(sentence.spans)], rtol=1e-3, atol=1e-4)
-        np.testing.assert_array_equal(actual, narrow.features([sentence], groups=2)[0])
-    assert narrow.features([], groups=2) == []
+        np.testing.assert_array_equal(actual, features(narrow, [sentence])[0])
+    assert features(narrow, []) == []
+    with batches_of(1):
+        np.testing.assert_allclose(features(narrow, sentences)[0], found[0], rtol=1e-3, atol=1e-4)
 
 
-def test_batches_have_few_shapes_and_little_padding(tmp_path):
-    config = Encoder.open(write_tiny_encoder(tmp_path, window=510)).config
-    shapes = {pieces: batch_shape(config, pieces) for pieces in range(5000)}
-    assert all(pieces <= width for pieces, (_, width) in shapes.items())
-    assert all(shapes[pieces][1] <= 1.25 * pieces + 7 for pieces in range(511))
-    assert len({shapes[pieces] for pieces in range(127)}) <= 12
+@pytest.mark.skipif("native" not in available_backends(), reason="int8 needs the kernels")
+def test_int8_is_close_despite_a_huge_unit_and_the_same_in_any_company(tmp_path):
+    path = write_tiny_encoder(tmp_path, window=WINDOW) / "model.safetensors"
+    tensors = load_file(path)
+    # As in XLM-R, one unit dwarfs the rest. The biases after it take it away again.
+    tensors["bert.embeddings.LayerNorm.bias"][0] += 100
+    tensors["bert.encoder.layer.0.attention.output.dense.bias"][0] -= 100
+    for part in ("query", "key", "value"):
+        name = f"bert.encoder.layer.0.attention.self.{part}"
+        tensors[f"{name}.bias"] -= 100 * tensors[f"{name}.weight"][:, 0]
+    save_file(tensors, path)
+    encoder = Encoder.open(tmp_path)
+    sentences = [piecewise(random_ids(count)) for count in (8, 3, 20)]
+    exact, rough = (features(encoder, sentences, int8=int8) for int8 in (False, True))
+    expected, found = (np.concatenate([x[1:] for x in xs], dtype=float) for xs in (exact, rough))
+    error = np.linalg.norm(found - expected) / np.linalg.norm(expected - expected.mean(axis=0))
+    assert 1e-3 < error < 0.04
+    np.testing.assert_array_equal(features(encoder, sentences[1:2], int8=True)[0], rough[1])
+
+
+def test_batches_are_halved_until_they_fit_in_memory(narrow, monkeypatch):
+    sentences, sizes, run = [piecewise(random_ids(20))] * 9, [], Extractor._run
+    expected = features(narrow, sentences)
+
+    def run_within(most):
+        def limited(self, windows, slots):
+            sizes.append(slots)
+            if slots > most:
+                raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: no room")
+            return run(self, windows, slots)
+
+        monkeypatch.setattr(Extractor, "_run", limited)
+
+    run_within(32)
+    for _ in range(2):
+        np.testing.assert_allclose(features(narrow, sentences, slots=128), expected, atol=2e-3)
+    assert sizes == [128, 64, 32, 32]
+    run_within(0)
+    with pytest.raises(RuntimeError, match="no room"):
+        features(narrow, sentences, slots=128)
+
+
+def test_batches_hold_every_window_once_in_few_shapes_with_little_padding():
+    lengths = np.random.default_rng(0).gamma(3, 9, 2000).astype(int) + 2
+    batches = list(pack(lengths.tolist(), 512))
+    assert sorted(index for batch in batches for index in batch.members) == list(range(2000))
+    for members, slots, layout in batches:
+        assert np.trim_zeros(layout.lengths, "b").tolist() == lengths[members].tolist()
+        assert layout.lengths.sum() <= slots
+        assert layout.lengths.max() <= layout.width
+    assert len({(b.slots, b.layout.width, len(b.layout.lengths)) for b in batches}) == 3
+    assert 512 * len(batches) < 1.1 * lengths.sum()
+
+
+def test_the_lowest_layers_are_those_of_the_whole_encoder(tmp_path, narrow):
+    lowest = Encoder.open(write_tiny_encoder(tmp_path, window=WINDOW), layers=2)
+    sentence = piecewise(random_ids(8))
+    expected = run(narrow, sentence, groups=LAYERS)[:, :2]
+    np.testing.assert_allclose(features(lowest, [sentence])[0], expected, rtol=1e-3, atol=1e-4)
+    assert lowest.fingerprint == narrow.fingerprint
+
+
+def test_top_layers_go_on_from_the_stored_states_of_the_lower_ones(narrow):
+    sentences = narrow.subwords([["Hon", "läser", "xyz"], []])
+    lower = narrow.frozen_states(sentences, groups=2, frozen=1)
+    found = apply(TokenEncoder(narrow.config, 2, frozen=1), narrow.weights(1), padded(lower, 12))
+    np.testing.assert_allclose(found, run(narrow, padded(sentences, 12)), atol=5e-3)
+
+
+def test_rematerialising_keeps_less_for_the_same_gradients(narrow):
+    def backward(rematerialize):
+        model = TokenEncoder(narrow.config, 2, rematerialize=rematerialize)
+
+        def loss(params):
+            batch, rngs = padded([piecewise(random_ids(40))], 41), {"dropout": jax.random.key(0)}
+            return jnp.sin(model.apply({"params": params}, batch, training=True, rngs=rngs)).sum()
+
+        kept = jax.eval_shape(lambda params: jax.vjp(loss, params)[1], narrow.weights())
+        return sum(x.size for x in jax.tree.leaves(kept)), jax.jit(jax.grad(loss))(narrow.weights())
+
+    (more, expected), (less, found) = backward(False), backward(True)
+    assert less < more / 3
+    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-4), found, expected)
 
 
 @pytest.fixture

@@ -21,6 +21,22 @@ SPECIALS = {
 FAMILIES = list(SPECIALS)
 
 
+def write_tiny_relative(folder, architecture, **sizes):
+    """A model that the transformers library makes, with the tokenizer of a tiny BERT."""
+    import torch
+
+    (write_tiny_encoder(folder) / "model.safetensors").unlink()
+    vocabulary = json.loads((folder / "config.json").read_text())["vocab_size"]
+    config = architecture.config_class(vocab_size=vocabulary, max_position_embeddings=64, **sizes)
+    torch.manual_seed(0)
+    model = architecture(config)
+    with torch.no_grad():  # As they start, all biases are 0 and all norms alike.
+        for parameter in model.parameters():
+            parameter += 0.2 * torch.randn_like(parameter)
+    model.save_pretrained(folder)
+    return folder
+
+
 def write_tiny_encoder(folder, family="bert", seed=0, window=62):
     """Write a model that reads `window` pieces at once, besides its two special tokens."""
     folder = Path(folder)
