@@ -1,13 +1,21 @@
-"""Whether a parser's confidence in its heads is as high as their accuracy."""
+"""Whether a parser's confidences are as high as its accuracy."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from jaxparse.evaluation._alignment import align
+from jaxparse.evaluation._alignment import SystemWord, align
 from jaxparse.treebank import Sentence, TreebankError
+from jaxparse.treebank._ratings import RATINGS
 
 _BINS = 10
+# The confidences that speak of each column.
+_RATED = {
+    "heads": "confidences",
+    "labels": "labelled_confidences",
+    "upos": "tag_confidences",
+    "xpos": "tag_confidences",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,12 +31,12 @@ class Bin:
 
 @dataclass(frozen=True, kw_only=True)
 class Calibration:
-    """How well confidences foretell right heads. Every measure is from 0 to 1.
+    """How well confidences foretell what is right. Every measure is from 0 to 1.
 
     Attributes:
         words: The system words that have a confidence.
         expected_error: The bins' |confidence - accuracy|, averaged by their words.
-        brier: The mean square of the confidence less 1 for a right head, or less 0 for a wrong one.
+        brier: The mean square of the confidence less 1 for a right word, or less 0 for a wrong one.
         bins: Those of ten equal-width bins that hold any words, in rising order.
     """
 
@@ -42,17 +50,23 @@ class Calibration:
         return asdict(self) | {"bins": list(map(asdict, self.bins))}
 
 
-def calibration(gold: Iterable[Sentence], system: Iterable[Sentence]) -> Calibration:
-    """Compare the system's `Sentence.confidences` with whether its heads are right.
+def calibration(
+    gold: Iterable[Sentence], system: Iterable[Sentence], column: str = "heads"
+) -> Calibration:
+    """Compare the system's confidences with whether it is right.
 
-    Heads are judged as in `score`, punctuation included. Words without a confidence are left out.
+    `column` is `heads`, `labels` for the head and the whole label together, `upos` or `xpos`.
+    Heads are judged as in `score`, punctuation included. Words without a confidence are left out,
+    and so are those whose gold cell is blank.
 
     Raises:
         TreebankError: If no word has a confidence, the texts differ, or a sentence has no tree.
     """
+    if column not in _RATED:
+        raise TreebankError(f"there are no confidences for {column!r}; use {', '.join(_RATED)}")
     words, right, confidence_sums = [0] * _BINS, [0] * _BINS, [0.0] * _BINS
     squared_error = 0.0
-    for confidence, is_right in _forecasts(gold, system):
+    for confidence, is_right in _forecasts(gold, system, column):
         index = min(int(confidence * _BINS), _BINS - 1)
         words[index] += 1
         right[index] += is_right
@@ -61,8 +75,8 @@ def calibration(gold: Iterable[Sentence], system: Iterable[Sentence]) -> Calibra
     total = sum(words)
     if not total:
         raise TreebankError(
-            "the system output has no confidences (HeadConfidence in MISC); "
-            "`jaxparse parse --confidence` writes them"
+            f"the system output has no confidences ({RATINGS[_RATED[column]].key} in MISC) for "
+            f"words with gold {column}; `jaxparse parse --confidence` writes them"
         )
     bins = tuple(
         Bin(
@@ -79,13 +93,27 @@ def calibration(gold: Iterable[Sentence], system: Iterable[Sentence]) -> Calibra
     return Calibration(words=total, expected_error=error, brier=squared_error / total, bins=bins)
 
 
+def is_right(gold: Sentence, word: SystemWord, column: str) -> bool | None:
+    """None if the gold sentence does not say. A label is right only under the right head."""
+    sentence, position, gold_position, has_right_head = word
+    if column == "heads":
+        return has_right_head
+    cells = getattr(gold, column)
+    if gold_position is None:  # The word itself is wrong.
+        return None if {None, "_"}.issuperset(cells) else False
+    if cells[gold_position] in (None, "_"):
+        return None
+    is_same = cells[gold_position] == getattr(sentence, column)[position]
+    return is_same and (has_right_head or column != "labels")
+
+
 def _forecasts(
-    gold: Iterable[Sentence], system: Iterable[Sentence]
+    gold: Iterable[Sentence], system: Iterable[Sentence], column: str
 ) -> Iterator[tuple[float, bool]]:
-    current = None
+    rating = RATINGS[_RATED[column]]
     for aligned in align(gold, system):
-        for sentence, position, _, has_right_head in aligned.system_words:
-            if sentence is not current:  # The property reads all of MISC each time.
-                current, confidences = sentence, sentence.confidences
-            if (confidence := confidences[position]) is not None:
-                yield confidence, has_right_head
+        for word in aligned.system_words:
+            confidence = rating.read(word[0].misc[word[1]])
+            outcome = is_right(aligned.gold, word, column)
+            if confidence is not None and outcome is not None:
+                yield confidence, outcome

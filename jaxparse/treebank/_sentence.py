@@ -3,7 +3,6 @@
 import operator
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, SupportsIndex, overload
 
@@ -14,16 +13,16 @@ from jaxparse.treebank._columns import COLUMNS_COMMENT, FIELDS, columns_comment
 from jaxparse.treebank._conllu import WORD_IDS, Block, parse_block
 from jaxparse.treebank._errors import TreebankError, quote
 from jaxparse.treebank._limits import MAX_WORDS
-from jaxparse.treebank._misc import attribute, with_attribute
+from jaxparse.treebank._misc import with_attribute
+from jaxparse.treebank._ratings import KEY_ENDING, RATINGS
 from jaxparse.treebank._raw import RawText
 from jaxparse.treebank._spacing import describe_gap, find_gaps, gaps_of, text_comment
 from jaxparse.treebank._words import Token, Word
 
-_CONFIDENCE = "HeadConfidence"
 # Two comments that match together, which a user's own hardly will.
 _RANKING = re.compile(r"# rank = [0-9]+\n# score = -?[0-9]+\.[0-9]{4}")
 _ONCE_A_FILE = re.compile(r"#\s*(newdoc|newpar|parallel_id|global\.\w+)\b")
-_WRITABLE = ("lemmas", "upos", "xpos", "feats", "heads", "labels", "deps", "misc", "confidences")
+_WRITABLE = ("lemmas", "upos", "xpos", "feats", "heads", "labels", "deps", "misc", *RATINGS)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
@@ -206,7 +205,17 @@ class Sentence:
     @property
     def confidences(self) -> tuple[float | None, ...]:
         """The probability of each word's head, from `HeadConfidence` in MISC; else None."""
-        return tuple(_probability(attribute(cell, _CONFIDENCE)) for cell in self.misc)
+        return tuple(map(RATINGS["confidences"].read, self.misc))
+
+    @property
+    def labelled_confidences(self) -> tuple[float | None, ...]:
+        """The probability that both head and label are right, from `LabelledConfidence`."""
+        return tuple(map(RATINGS["labelled_confidences"].read, self.misc))
+
+    @property
+    def tag_confidences(self) -> tuple[float | None, ...]:
+        """The probability of each predicted tag, from `TagConfidence`."""
+        return tuple(map(RATINGS["tag_confidences"].read, self.misc))
 
     def location_of(self, id: int) -> str:
         """`file:line` of the word with this id, or else the sentence's location."""
@@ -218,18 +227,18 @@ class Sentence:
         """A copy with whole columns replaced: one value for each word, and None for `_`.
 
         The columns are `lemmas`, `upos`, `xpos`, `feats`, `heads`, `labels`, `deps`, `misc` and
-        `confidences`. A word that gets another head loses the confidence of its old one.
+        the three kinds of `confidences`. A word loses the confidence of a cell that changes.
         """
         checked = {name: self._checked(name, list(values)) for name, values in columns.items()}
-        confidences = checked.pop("confidences", None)
-        sentence = replace(self, **checked)
+        rated = {rating.key: checked.pop(n) for n, rating in RATINGS.items() if n in checked}
+        sentence = replace(self, **checked) if checked else self
         if sentence.heads != self.heads:
             sentence = sentence._without_rank()
-            if confidences is None and _CONFIDENCE in "".join(sentence.misc):
-                words = zip(sentence.misc, self.heads, sentence.heads, strict=True)
-                misc = (c if a == b else with_attribute(c, _CONFIDENCE, None) for c, a, b in words)
-                sentence = replace(sentence, misc=tuple(misc))
-        return sentence.with_misc(_CONFIDENCE, confidences) if confidences else sentence
+        if checked.keys() - {"misc"} and KEY_ENDING in "".join(sentence.misc):
+            sentence = sentence._without_outdated_confidences(self)
+        for key, values in rated.items():
+            sentence = sentence.with_misc(key, values)
+        return sentence
 
     def with_tree(
         self, heads: Iterable[SupportsIndex | None], labels: Iterable[str | None]
@@ -265,8 +274,10 @@ class Sentence:
 
     def without_ratings(self) -> Self:
         """A copy without the confidences, rank and score that an earlier parse gave its tree."""
-        sentence, is_rated = self._without_rank(), _CONFIDENCE in "".join(self.misc)
-        return sentence.with_misc(_CONFIDENCE, [None] * len(self)) if is_rated else sentence
+        sentence = self._without_rank()
+        if KEY_ENDING not in "".join(self.misc):
+            return sentence
+        return sentence.with_columns(**dict.fromkeys(RATINGS, [None] * len(self)))
 
     def to_conllu(self) -> str:
         """The sentence as CoNLL-U, with the blank line that ends it."""
@@ -295,6 +306,15 @@ class Sentence:
         is_ranked = _RANKING.fullmatch("\n".join(self.comments[-2:]))
         return replace(self, comments=self.comments[:-2]) if is_ranked else self
 
+    def _without_outdated_confidences(self, before: Self) -> Self:
+        misc = list(self.misc)
+        for key, columns in RATINGS.values():
+            for column in columns:
+                for at, cell in enumerate(getattr(self, column)):
+                    if cell != getattr(before, column)[at]:
+                        misc[at] = with_attribute(misc[at], key, None)
+        return replace(self, misc=tuple(misc))
+
     def _gaps(self, forms: Sequence[str], misc: Sequence[str]) -> list[str]:
         if self.raw:
             return [*self.raw.spaces[:-1], ""]
@@ -307,7 +327,7 @@ class Sentence:
             raise TreebankError(f"unknown column {quote(name)}; use {', '.join(_WRITABLE)}")
         if len(values) != (length := len(self)):
             raise TreebankError(f"{self.location}: got {len(values)} {name} for {length} words")
-        if name == "confidences":
+        if name in RATINGS:
             return [None if value is None else f"{value:.4f}" for value in values]
         if name != "heads":
             cells = ["_" if value is None else value for value in values]
@@ -340,10 +360,3 @@ def _describe(forms: Sequence[Any]) -> str:
 def _key_and_value(comment: str) -> tuple[str, str | None]:
     key, _, value = comment[1:].partition("=")
     return key.strip(), value.strip() or None
-
-
-def _probability(text: str | None) -> float | None:
-    with suppress(TypeError, ValueError):
-        if 0 <= (value := float(text)) <= 1:  # type: ignore[arg-type]
-            return value
-    return None

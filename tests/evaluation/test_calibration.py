@@ -39,3 +39,22 @@ def test_without_confidences_the_error_names_the_remedy():
     gold = [confident("a b", [0, 1], [1, 1])]
     with pytest.raises(TreebankError, match=r"no confidences .* --confidence"):
         calibration(gold, [sentence("a b")])
+
+
+def test_a_label_counts_whole_and_with_its_head_and_a_blank_gold_cell_not_at_all():
+    gold = sentence("a b c d").with_columns(labels=["root", "x:y", "x", None], upos="AB__")
+    system = gold.with_columns(
+        heads=[0, 1, 1, 3],
+        labels=["root", "x", "x", "x"],
+        upos="AAAA",
+        labelled_confidences=[0.15, 0.25, 0.35, 0.45],
+        tag_confidences=[0.55, 0.65, 0.75, 0.85],
+    )
+
+    def outcomes(column):
+        return [(each.low, each.accuracy) for each in calibration([gold], [system], column).bins]
+
+    assert outcomes("labels") == [(0.1, 1), (0.2, 0), (0.3, 0)]
+    assert outcomes("upos") == [(0.5, 1), (0.6, 0)]
+    with pytest.raises(TreebankError, match="no confidences for 'feats'"):
+        outcomes("feats")

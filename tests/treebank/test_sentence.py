@@ -176,3 +176,16 @@ def test_a_corrected_head_loses_its_confidence_and_the_tree_its_rank():
     assert (corrected.confidences, corrected.comments) == ((0.5, 0.6, None), ())
     relabelled = rated.with_tree(rated.heads, ["z", "root", "z"])
     assert (relabelled.confidences, relabelled.comments) == (rated.confidences, rated.comments)
+
+
+def test_a_corrected_label_or_tag_loses_only_the_confidences_that_speak_of_it():
+    kinds = ("confidences", "labelled_confidences", "tag_confidences")
+    tree = Sentence.from_forms(["a", "b", "c"]).with_tree([0, 1, 1], ["root", "x", "x"])
+    rated = tree.with_columns(**dict.fromkeys(kinds, (0.5, 0.5, 0.5)))
+    corrected = rated.with_columns(upos=["X", "_", "_"], labels=["root", "y", "x"], heads=[0, 1, 2])
+    assert [getattr(corrected, kind) for kind in kinds] == [
+        (0.5, 0.5, None),
+        (0.5, None, None),
+        (None, 0.5, 0.5),
+    ]
+    assert rated.without_ratings() == tree

@@ -1,0 +1,27 @@
+"""A parser's confidences, as attributes in MISC."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from jaxparse.treebank._misc import attribute
+
+
+class Rating(NamedTuple):
+    key: str
+    # The columns whose cells it is the probability of.
+    columns: tuple[str, ...]
+
+    def read(self, cell: str) -> float | None:
+        with suppress(TypeError, ValueError):
+            if 0 <= (value := float(attribute(cell, self.key))) <= 1:  # type: ignore[arg-type]
+                return value
+        return None
+
+
+# By the name of the sentence's property. Every key ends alike, so that one search finds any.
+KEY_ENDING = "Confidence="
+RATINGS = {
+    "confidences": Rating("HeadConfidence", ("heads",)),
+    "labelled_confidences": Rating("LabelledConfidence", ("heads", "labels")),
+    "tag_confidences": Rating("TagConfidence", ("upos", "xpos")),
+}
