@@ -130,7 +130,7 @@ class Parser:
         Args:
             sentences: Each is a list of forms, a `conllu.TokenList` or a `treebank.Sentence`. A
                 model that reads tags needs one of the last two.
-            confidence: Fill in `Sentence.confidences`, the marginal probability of each head.
+            confidence: Fill in `confidences`, `labelled_confidences` and `tag_confidences`.
             keep_annotated: Keep the cells that are filled in, and predict the rest.
             expand: Take the forms as tokens, and split the multiword ones into their words. Needs
                 the recipe `pipeline`.
@@ -210,14 +210,17 @@ class Parser:
     def __getstate__(self) -> dict[str, Any]:
         refuse_fork()
         members = jax.device_get(self._members())
-        stored = [[(s.recipe.model_dump(), s.vocabularies, w) for s, w in each] for each in members]
+        stored = [
+            [(s.recipe.model_dump(), s.vocabularies, s.calibration, w) for s, w in each]
+            for each in members
+        ]
         return {"_pickled": stored}
 
     @functools.cached_property
     def _stages(self) -> Stages:
         """Restored on first use, since a pool waits for ever on a worker that fails to unpickle."""
         trained = [
-            [(Stage(Recipe(**recipe), counts), weights) for recipe, counts, weights in members]
+            [(Stage(Recipe(**recipe), *rest), weights) for recipe, *rest, weights in members]
             for members in vars(self)["_pickled"]
         ]
         stages = _placed(_joined(trained))

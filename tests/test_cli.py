@@ -75,7 +75,7 @@ def test_parse_streams_from_standard_input_in_order(run, model, expected, monkey
 def test_parse_holds_one_chunk_at_a_time():
     taken = itertools.count()
     endless = (sample("test")[0] for _ in taken)
-    parsed = _cli.parsing._in_chunks(lambda chunk: chunk, endless, size=1000)
+    parsed = _cli.parsing.in_chunks(lambda chunk: chunk, endless, size=1000)
     assert len(list(itertools.islice(parsed, 5000))) == 5000
     assert next(taken) < 5100
 

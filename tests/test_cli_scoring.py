@@ -99,7 +99,7 @@ def test_json_is_one_object(run):
 def test_calibration_is_printed(capsys):
     system = [sentence("a b", misc=[{"HeadConfidence": "0.8"}] * 2)]
     scores, calibration = evaluation.score(system, system), evaluation.calibration(system, system)
-    options = {"no_punct": False, "breakdown": False, "calibration": calibration}
+    options = {"no_punct": False, "breakdown": False, "calibrations": {"calibration": calibration}}
     scoring.print_scores(scores, as_json=False, **options)
     assert capsys.readouterr().out.endswith("calibration error 0.2000, Brier score 0.0400\n")
     scoring.print_scores(scores, as_json=True, **options)

@@ -119,6 +119,7 @@ class Folder:
                 recipe=None if own == recipe else own,
                 weights=arrays,
                 vocabularies={name: StoredVocabulary.of(dict(v)) for name, v in vocabularies},
+                calibration={name: list(each) for name, each in stage.calibration.items()},
             )
 
         def commit() -> None:

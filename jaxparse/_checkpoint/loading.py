@@ -38,7 +38,7 @@ def load(directory: Path, settings: Settings = ()) -> Trained:
         if recipe.units != "text":  # A tokenizer has no settings that a user can name.
             recipe = override_search(recipe, settings)
         try:
-            stage = Stage(recipe, model.counts)
+            stage = Stage(recipe, model.counts, model.calibration)
         except KeyError as error:
             raise CheckpointError(f"{directory / MANIFEST} lacks a vocabulary: {error}") from None
         return stage, read_weights(directory, model, stage)

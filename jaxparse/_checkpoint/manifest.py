@@ -9,6 +9,7 @@ import pydantic
 
 from jaxparse._checkpoint.disk import flush
 from jaxparse._recipes import Recipe, stage_recipes
+from jaxparse._stages.calibration import SIZES
 from jaxparse._summary import Summary
 from jaxparse.features._vocabulary import Vocabularies
 from jaxparse.nn import _hashing
@@ -49,6 +50,14 @@ class Model(pydantic.BaseModel):
     recipe: Recipe | None = None
     weights: Arrays
     vocabularies: dict[str, StoredVocabulary]
+    calibration: dict[str, list[pydantic.FiniteFloat]] = {}
+
+    @pydantic.model_validator(mode="after")
+    def _has_a_known_calibration(self) -> Self:
+        for name, weights in self.calibration.items():
+            if len(weights) != SIZES.get(name):
+                raise ValueError(f"the calibration of {name!r} has an unknown form")
+        return self
 
     @property
     def counts(self) -> Vocabularies:

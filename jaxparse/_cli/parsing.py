@@ -23,7 +23,7 @@ from jaxparse._cli.arguments import (
 )
 from jaxparse._cli.corpus import CorpusParser
 from jaxparse._cli.messages import say
-from jaxparse._cli.scoring import print_scores
+from jaxparse._cli.scoring import calibrations, print_scores
 from jaxparse._errors import JaxparseError
 from jaxparse._status import progress
 from jaxparse.treebank import Sentence
@@ -80,7 +80,7 @@ def parse(
         jsonl: Write JSON lines, one for each word, in place of CoNLL-U.
         expand: Split given multiword tokens into their words. Needs the recipe pipeline.
         offsets: Write each word's place in its file to MISC, as TokenRange=START:END.
-        confidence: Write the probability of each head to MISC, as HeadConfidence.
+        confidence: Write to MISC the probability of each head, of head and label, and of the tag.
         top_k: Write each sentence's K best trees, with their rank and score.
         keep_annotated: Keep the cells that are filled in, and predict the rest.
         clear: Remove what the new analysis makes stale: DEPS, empty nodes, FEATS under a new UPOS.
@@ -99,7 +99,7 @@ def parse(
 
     def parsed() -> Iterator[Sentence | str]:
         """The model is loaded only once the output is open, so a wrong path costs no wait."""
-        parser = _load(model, set, code, batch_tokens)
+        parser = load_parser(model, set, code, batch_tokens)
         from jaxparse._parser import split_text  # which imports JAX
 
         found, is_raw = sentences, format in RAW_FORMATS
@@ -108,8 +108,8 @@ def parse(
         options = {"confidence": confidence, "keep_annotated": keep_annotated}
         options["expand"] = expand and not is_raw
         corpus = CorpusParser(parser, options, top_k, format, clear, skip_invalid, offsets)
-        size = _chunk_size(parser) // (top_k or 1)
-        yield from _in_chunks(corpus.parse, corpus.admit(found), size)
+        size = chunk_size(parser) // (top_k or 1)
+        yield from in_chunks(corpus.parse, corpus.admit(found), size)
         corpus.report()
 
     write_text((to_json_lines if jsonl else to_texts)(parsed()), output)
@@ -136,12 +136,12 @@ def evaluate(
     Args:
         raw: Start from the file's running text, so that sentences and words must be found too.
         punct: Count punctuation, even if the model's run left it out.
-        confidence: Report how well the heads' probabilities are calibrated too.
+        confidence: Report how well the confidences are calibrated too.
     """
     if punct and (no_punct or punct_tags):
         raise JaxparseError("--punct counts punctuation, and --no-punct and --punct-tags do not")
     expected = list(treebank.read(gold, encoding=encoding, trees="unlabelled"))
-    parser = _load(model, set, code, batch_tokens)
+    parser = load_parser(model, set, code, batch_tokens)
     from jaxparse._parser import as_test_input, split_strings  # which imports JAX
 
     run = parser.recipe.training
@@ -155,17 +155,17 @@ def evaluate(
     if raw:
         inputs = split_strings(parser, [treebank.running_text(expected)], "document")
     parse_chunk = functools.partial(parser.parse, confidence=confidence)
-    parsed = list(_in_chunks(parse_chunk, inputs, _chunk_size(parser)))
+    parsed = list(in_chunks(parse_chunk, inputs, chunk_size(parser)))
     print_scores(
         evaluation.score(expected, parsed, punctuation=not no_punct, punctuation_tags=tags),
         as_json=json,
         no_punct=no_punct,
         breakdown=True,
-        calibration=evaluation.calibration(expected, parsed) if confidence else None,
+        calibrations=calibrations(expected, parsed, parser.recipe.tags) if confidence else None,
     )
 
 
-def _load(
+def load_parser(
     model: str, settings: list[list[str]], code: Path | None, batch_tokens: int | None
 ) -> "jaxparse.Parser":
     jaxparse.enable_compilation_cache()
@@ -177,11 +177,11 @@ def _load(
     return jaxparse.Parser.load(model, settings=changes, batch_tokens=batch_tokens)
 
 
-def _chunk_size(parser: "jaxparse.Parser") -> int:
+def chunk_size(parser: "jaxparse.Parser") -> int:
     return CHUNK_WITH_ENCODER if parser.recipe.pretrained.name else CHUNK
 
 
-def _in_chunks(
+def in_chunks(
     parse: Callable[[list[Given]], Iterable[Parsed]], sentences: Iterable[Given], size: int
 ) -> Iterator[Parsed]:
     chunk, filled = [], 0

@@ -1,6 +1,7 @@
 """The `score` command, and the printing of scores. No JAX."""
 
 import collections
+import contextlib
 import json as json_format
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +17,12 @@ from jaxparse.treebank._writer import write_text
 
 _LENGTH_CLASSES = {"root": (0, 0), "1": (1, 1), "2": (2, 2), "3-6": (3, 6), "7+": (7, math.inf)}
 _COLUMNS = ("gold", "system", "precision", "recall", "F1")
+# The key of each calibration in JSON, and its title in text.
+_CALIBRATIONS = {
+    "calibration": "Head",
+    "labelled_calibration": "Head and label",
+    "tag_calibration": "Tag",
+}
 
 
 def score(
@@ -53,13 +60,23 @@ def score(
     )
 
 
+def calibrations(
+    gold: Sequence[treebank.Sentence], system: Sequence[treebank.Sentence], tags: str
+) -> dict[str, evaluation.Calibration]:
+    found = {"calibration": evaluation.calibration(gold, system)}
+    for key, column in ("labelled_calibration", "labels"), ("tag_calibration", tags):
+        with contextlib.suppress(treebank.TreebankError):  # Either side may lack the column.
+            found[key] = evaluation.calibration(gold, system, column)
+    return found
+
+
 def print_scores(
     scores: evaluation.AttachmentScores,
     *,
     as_json: bool,
     no_punct: bool,
     breakdown: bool,
-    calibration: evaluation.Calibration | None = None,
+    calibrations: Mapping[str, evaluation.Calibration] | None = None,
     comparison: evaluation.Comparison | None = None,
 ) -> None:
     """Print paragraphs of text, or one JSON object, which always holds the breakdowns."""
@@ -69,8 +86,8 @@ def print_scores(
         )
     if as_json:
         fields = scores.to_dict()
-        if calibration:
-            fields["calibration"] = calibration.to_dict()
+        if calibrations:
+            fields |= {key: each.to_dict() for key, each in calibrations.items()}
         if comparison:
             fields["comparison"] = comparison.to_dict()
         write_text([json_format.dumps(fields, indent=1), "\n"], "-")
@@ -82,8 +99,8 @@ def print_scores(
         paragraphs += [_relation_table(scores), _length_table(scores)]
     if scores.metrics and not no_punct:  # They count punctuation, so they would mislead there.
         paragraphs.append(_metric_table(scores))
-    if calibration:
-        paragraphs.append(_calibration_summary(calibration))
+    if calibrations:
+        paragraphs.append(_calibration_summary(calibrations))
     write_text(["\n\n".join(map("\n".join, paragraphs)), "\n"], "-")
 
 
@@ -131,11 +148,12 @@ def _differences(comparison: evaluation.Comparison) -> Iterator[str]:
     return _table(rows)
 
 
-def _calibration_summary(calibration: evaluation.Calibration) -> Iterator[str]:
-    yield (
-        f"Head confidence: expected calibration error {calibration.expected_error:.4f}, "
-        f"Brier score {calibration.brier:.4f}"
-    )
+def _calibration_summary(calibrations: Mapping[str, evaluation.Calibration]) -> Iterator[str]:
+    for key, each in calibrations.items():
+        yield (
+            f"{_CALIBRATIONS[key]} confidence: expected calibration error "
+            f"{each.expected_error:.4f}, Brier score {each.brier:.4f}"
+        )
 
 
 def _metric_table(scores: evaluation.AttachmentScores) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxparse._recipes import Recipe
 from jaxparse.evaluation import AttachmentScores
@@ -65,6 +65,8 @@ class Context(NamedTuple):
     request: Request
     # Those of the earlier heads, by name.
     predictions: Mapping[str, Any]
+    # Whether this run of a program that can give confidences needs them.
+    needs_confidence: Bool[Array, ""] | bool = True
 
 
 class Targets(NamedTuple):
@@ -90,6 +92,8 @@ class Head(abc.ABC):
     metrics: tuple[str, ...]
     # Lengths past which its method changes, so that no bucket may span one.
     breaks: tuple[int, ...] = ()
+    # Whether its `log_odds` cover heads and labels, without which a stage gives no confidences.
+    rates_heads = False
 
     @staticmethod
     @abc.abstractmethod
@@ -123,6 +127,14 @@ class Head(abc.ABC):
     def given(self, texts: Sequence[Any], request: Request) -> Sequence[Any]:
         """The arrays that constrain each prediction. Refuses a request that is beyond it."""
         return [None] * len(texts)
+
+    def log_odds(self, text: Any, prediction: Any, request: Request, rank: int) -> dict[str, Any]:
+        """Along the words, how sure it is of each `head`, `label` or `tag` in one of its parses."""
+        return {}
+
+    def compiles_confidence(self) -> bool:
+        """Whether its log-odds add so little to compiling that every program should have them."""
+        return False
 
     def packs(self, request: Request) -> bool:
         """Whether `predict_packed` can serve this request."""

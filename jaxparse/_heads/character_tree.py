@@ -31,6 +31,7 @@ class CharacterGold(NamedTuple):
 
 class CharacterTreeHead(Head):
     name, fills, metrics = TreeHead.name, TreeHead.fills, TreeHead.metrics
+    rates_heads = True
     collect = staticmethod(TreeHead.collect)
 
     @staticmethod
@@ -40,6 +41,9 @@ class CharacterTreeHead(Head):
     def __init__(self, recipe: Recipe, vocabularies: Vocabularies) -> None:
         self._loss, self._tree = recipe.loss, TreeHead(recipe, vocabularies)
         self.labels, self.breaks = self._tree.labels, self._tree.breaks
+
+    def compiles_confidence(self) -> bool:
+        return self._tree.compiles_confidence()
 
     def cost(self, width: int) -> int:
         return self._tree.cost(width)
@@ -76,6 +80,9 @@ class CharacterTreeHead(Head):
 
     def write(self, text: Sentence, prediction: Trees, request: Request) -> list[Sentence]:
         return self._tree.write(text, prediction, request)
+
+    def log_odds(self, text: Any, prediction: Trees, request: Request, rank: int) -> dict[str, Any]:
+        return self._tree.log_odds(text, prediction, request, rank)
 
     def average(self, members: Sequence[tuple[Any, Any]]) -> WeightedSum:
         return self._tree.average(members)

@@ -10,7 +10,8 @@ from jaxtyping import Array, Float, Int
 
 from jaxparse._heads.base import Context, Encoded, Head, PerSentence, Request, Targets
 from jaxparse._heads.losses import class_loss
-from jaxparse._heads.tags import TagHead, classify
+from jaxparse._heads.odds import class_log_odds
+from jaxparse._heads.tags import TagHead, Tags, classify
 from jaxparse._recipes import Recipe
 from jaxparse._transitions.character_trees import CharacterTree, to_words
 from jaxparse.features._characters import CONTINUES, STARTS, Text, boundaries, spell
@@ -28,6 +29,8 @@ class Words(NamedTuple):
     # With the root at position 0, and zeros as padding.
     last_characters: Column
     tags: Column
+    # Of the class of each word's last character.
+    log_odds: Float[AnyArray, "*batch N"]
 
 
 class SegmentationHead(Head):
@@ -64,8 +67,12 @@ class SegmentationHead(Head):
     def write(self, text: Text, prediction: Words, request: Request) -> list[Sentence]:
         sizes = np.diff(prediction.last_characters)
         sentence = with_words(text, sizes[sizes > 0].tolist())
-        tags = np.asarray(prediction.tags)
+        tags = Tags(prediction.tags)
         return self._tagger.write(sentence, tags, request) if self._tagger.fills else [sentence]
+
+    def log_odds(self, text: Any, prediction: Words, request: Request, rank: int) -> dict[str, Any]:
+        tags = Tags(prediction.tags, prediction.log_odds)
+        return self._tagger.log_odds(text, tags, request, rank) if self._tagger.fills else {}
 
     def average(self, members: Sequence[tuple["SegmentationHead", Any]]) -> LabelScores:
         def aligned(head: SegmentationHead, scores: LabelScores) -> LabelScores:
@@ -124,4 +131,5 @@ def best_words(scores: Float[AnyArray, "batch N classes"], known: Ids, is_charac
 
     is_last = (is_character & jnp.asarray(closes)[classes]).at[:, 0].set(True)
     last_characters = jax.vmap(lambda row: jnp.flatnonzero(row, size=len(row)))(is_last)
-    return Words(last_characters, at(classes, last_characters) // len(PLACES))
+    tags, log_odds = classes // len(PLACES), class_log_odds(scores.swapaxes(0, 1), classes)
+    return Words(last_characters, at(tags, last_characters), at(log_odds, last_characters))

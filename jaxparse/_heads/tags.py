@@ -1,13 +1,14 @@
 """One tag for each word."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
+from jaxtyping import Float, Int
 
 from jaxparse._heads.base import Context, Encoded, Head, PerSentence, Request, Targets
 from jaxparse._heads.losses import class_loss
+from jaxparse._heads.odds import certain_where_given, class_log_odds
 from jaxparse._recipes import Recipe
 from jaxparse._recipes.sections import TaggerConfig
 from jaxparse.features._vocabulary import Classes, Vocabularies, count, extend
@@ -15,8 +16,13 @@ from jaxparse.nn._combined import align
 from jaxparse.nn._dropout import SentenceDropout
 from jaxparse.nn._parts import LabelScores
 from jaxparse.nn._scorers import Dense, hidden_layer
-from jaxparse.nn._tokens import Ids, Lengths, States
+from jaxparse.nn._tokens import AnyArray, Ids, Lengths, States
 from jaxparse.treebank import Sentence
+
+
+class Tags(NamedTuple):
+    ids: Int[AnyArray, "*batch N"]
+    log_odds: Float[AnyArray, "*batch N"] | None = None
 
 
 class TagHead(Head):
@@ -46,18 +52,24 @@ class TagHead(Head):
     def loss(self, scores: LabelScores, targets: Ids, lengths: Lengths) -> PerSentence:
         return class_loss(scores, targets, lengths)
 
-    def predict(self, scores: LabelScores, given: None, context: Context) -> Ids:
-        return scores.argmax(axis=-1)
+    def predict(self, scores: LabelScores, given: None, context: Context) -> Tags:
+        ids = scores.argmax(axis=-1)
+        return Tags(ids, class_log_odds(scores, ids) if context.request.confidence else None)
 
     def packs(self, request: Request) -> bool:
         return True
 
-    def write(self, text: Sentence, prediction: np.ndarray, request: Request) -> list[Sentence]:
-        tags = self.tags.decode(prediction[1 : len(text) + 1].tolist())
+    def write(self, text: Sentence, prediction: Tags, request: Request) -> list[Sentence]:
+        tags = self.tags.decode(prediction.ids[1 : len(text) + 1].tolist())
         if request.keep_annotated:
             pairs = zip(getattr(text, self._column), tags, strict=True)
             tags = [tag if given == "_" else given for given, tag in pairs]
         return [text.with_columns(**{self._column: tags})]
+
+    def log_odds(self, text: Any, prediction: Tags, request: Request, rank: int) -> dict[str, Any]:
+        assert prediction.log_odds is not None
+        kept = getattr(text, self._column, ()) if request.keep_annotated else ()
+        return {"tag": certain_where_given(prediction.log_odds, kept)}
 
     def average(self, members: Sequence[tuple["TagHead", Any]]) -> LabelScores:
         return mean_scores(self.tags, [(head.tags, scores) for head, scores in members])

@@ -12,6 +12,7 @@ from jaxparse._errors import JaxparseError
 from jaxparse._heads.base import Context, Encoded, Head, PerSentence, Request, Targets
 from jaxparse._heads.labels import NOT_ROOT, Labels
 from jaxparse._heads.losses import LOSSES, Gold, class_loss, tree_loss
+from jaxparse._heads.odds import arc_log_odds, certain_where_given, class_log_odds
 from jaxparse._heads.search import AnyScores, Search
 from jaxparse._recipes import DecoderConfig, Recipe
 from jaxparse.decoders import Scores
@@ -26,6 +27,9 @@ from jaxparse.nn._sparse import SparseModel
 from jaxparse.nn._tokens import RESERVED, SPARSE, AnyArray, Ids, Lengths, States, is_token
 from jaxparse.treebank import Sentence
 
+# Each word's label, and if asked for its log-odds.
+Labelled = tuple[Ids, Float[Array, "batch N"] | None]
+
 
 class Trees(NamedTuple):
     """The k best, with heads of -1 where there are fewer, and what else was asked for."""
@@ -33,7 +37,8 @@ class Trees(NamedTuple):
     heads: Int[AnyArray, "*batch k N"]
     labels: Int[AnyArray, "*batch k N"]
     totals: Float[AnyArray, "*batch k"]
-    confidences: Float[AnyArray, "*batch k N"] | None = None
+    head_log_odds: Float[AnyArray, "*batch k N"] | None = None
+    label_log_odds: Float[AnyArray, "*batch k N"] | None = None
     scores: AnyScores | None = None
     label_scores: Float[AnyArray, "*batch N N labels"] | None = None
     states: Float[AnyArray, "*batch N size"] | None = None
@@ -41,6 +46,7 @@ class Trees(NamedTuple):
 
 class TreeHead(Head):
     name, fills, metrics = "tree", ("heads", "labels"), ("uas", "las")
+    rates_heads = True
 
     @staticmethod
     def serves(recipe: Recipe) -> bool:
@@ -56,6 +62,9 @@ class TreeHead(Head):
         self.labels = Labels(vocabularies)
         self.search = Search(recipe.decoder, self.labels.single_root)
         self.breaks = (recipe.decoder.exact_up_to,) if recipe.decoder.parts else ()
+
+    def compiles_confidence(self) -> bool:
+        return self.search.skips_padding
 
     def cost(self, width: int) -> int:
         return self.search.cost(width)
@@ -124,11 +133,6 @@ class TreeHead(Head):
         return self.labels.restrict(scorer.label(jnp.maximum(heads, 0)), heads)
 
     def given(self, texts: Sequence[Text], request: Request) -> Sequence[Any]:
-        if request.confidence and self._recipe.loss == "margin":
-            raise JaxparseError(
-                f"{self._recipe.name} cannot give confidences: the scores of loss=margin are not "
-                "probabilities. Train with --set loss=crf, or use the recipe default"
-            )
         if not request.keep_annotated:
             return [None] * len(texts)
         return [
@@ -139,12 +143,12 @@ class TreeHead(Head):
         ]
 
     def predict(self, scores: PartScorer, given: Ids | None, context: Context) -> Trees:
-        lengths, states, request, _ = context
+        lengths, states, request = context[:3]
         batch, size = states.shape[:2]
         costs = jnp.zeros((batch, size, size)) if given is None else _arc_costs(given)
         tables = self.search.scores(scores, lengths, costs)
         trees = self._decode(
-            tables, lengths, request, lambda tree: self.labels.best(scores.label(tree), tree)
+            tables, lengths, context, lambda tree: self._label(scores, tree, tree, request)
         )
         if request.analysis:
             by_head = jax.lax.map(
@@ -164,25 +168,51 @@ class TreeHead(Head):
     def predict_packed(
         self, scores: PartScorer, given: Ids | None, context: Context, packed: Packed
     ) -> Trees:
-        def label(tree: Ids) -> Ids:
+        def label(tree: Ids) -> Labelled:
             heads, starts = packed.join(tree)
-            return packed.split(self.labels.best(scores.label(starts + heads), heads))
+            found = self._label(scores, starts + heads, heads, context.request)
+            return jax.tree.map(packed.split, found)
 
         arcs = packed.split_arcs(dense_table(scores, "arcs", *context.states.shape[:2]))
         arcs = arcs if given is None else arcs + _arc_costs(packed.split(given))
-        return self._decode(Scores(arcs), packed.lengths.ravel(), context.request, label)
+        return self._decode(Scores(arcs), packed.lengths.ravel(), context, label)
+
+    def _label(self, scorer: PartScorer, positions: Ids, heads: Ids, request: Request) -> Labelled:
+        """`positions` are those of the `heads` in their rows."""
+        scores = scorer.label(positions)
+        best, allowed = (
+            self.labels.best(scores, heads),
+            self.labels.restrict(scores, heads, -np.inf),
+        )
+        return best, class_log_odds(allowed, best) if request.confidence else None
 
     def _decode(
-        self, tables: AnyScores, lengths: Lengths, request: Request, label: Callable[[Ids], Ids]
+        self,
+        tables: AnyScores,
+        lengths: Lengths,
+        context: Context,
+        label: Callable[[Ids], Labelled],
     ) -> Trees:
-        heads, totals = self.search.ranked(tables, lengths, request.top_k)
+        heads, totals = self.search.ranked(tables, lengths, context.request.top_k)
         arcs = jnp.maximum(heads, 0)
         # Tree by tree, since a hundred at once would take gigabytes.
-        trees = Trees(heads, jax.lax.map(label, arcs.swapaxes(0, 1)).swapaxes(0, 1), totals)
-        if not request.confidence:
-            return trees
-        marginals = self.search.arc_marginals(tables, lengths)
-        return trees._replace(confidences=jnp.take_along_axis(marginals, arcs, axis=1))
+        by_rank = jax.lax.map(label, arcs.swapaxes(0, 1))
+        labels, label_log_odds = jax.tree.map(lambda each: each.swapaxes(0, 1), by_rank)
+        if not context.request.confidence:
+            return Trees(heads, labels, totals)
+        head_log_odds = jax.lax.cond(
+            context.needs_confidence,
+            lambda: arc_log_odds(self.search.arc_marginals(tables, lengths), arcs),
+            lambda: jnp.zeros_like(label_log_odds),
+        )
+        return Trees(heads, labels, totals, head_log_odds, label_log_odds)
+
+    def log_odds(self, text: Any, prediction: Trees, request: Request, rank: int) -> dict[str, Any]:
+        heads, labels = prediction.head_log_odds, prediction.label_log_odds
+        assert heads is not None
+        assert labels is not None
+        kept = getattr(text, "labels", ()) if request.keep_annotated else ()
+        return {"head": heads[rank], "label": certain_where_given(labels[rank], kept)}
 
     def write(self, text: Sentence, prediction: Trees, request: Request) -> list[Sentence]:
         sentence, words, parses = text.without_ratings(), slice(1, len(text) + 1), []
@@ -191,8 +221,6 @@ class TreeHead(Head):
             if request.keep_annotated:
                 labels = [given or label for given, label in zip(text.labels, labels, strict=True)]
             parse = sentence.with_tree(prediction.heads[rank, words].tolist(), labels)
-            if prediction.confidences is not None:
-                parse = parse.with_columns(confidences=prediction.confidences[rank, words].tolist())
             if request.top_k is not None:
                 parse = parse.with_rank(rank + 1, float(prediction.totals[rank]))
             parses.append(parse)

@@ -8,11 +8,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxparse._errors import JaxparseError
 from jaxparse._hardware import batch_tokens, batches_of, cores
 from jaxparse._heads import Context, Request
 from jaxparse._programs import Program
+from jaxparse._runtime.confidence import check_confidence, compiled_for, with_confidences
 from jaxparse._runtime.devices import Devices, refuse_fork
 from jaxparse._runtime.memory import OutOfMemoryError, explaining_memory
 from jaxparse._runtime.shapes import shapes
@@ -40,13 +42,16 @@ Running = tuple[dict[int, int], Future[Prediction]]
 
 
 def predict(
-    stage: Stage | Ensemble, request: Request, params: Any, batch: Batch | Packed
+    stage: Stage | Ensemble, request: Request, shared: tuple[Any, Any], batch: Batch | Packed
 ) -> Prediction:
+    """All rows share the weights, and whether this run needs the confidences of `request`."""
+    params, needs_confidence = shared
     lengths, (tokens, given), mask = batch.rows if isinstance(batch, Packed) else batch
     states, scores = stage.scores(params, tokens, lengths, mask)
     found: Prediction = {}
     for head in stage.outputs:
-        inputs = scores[head.name], given[head.name], Context(lengths, states, request, found)
+        context = Context(lengths, states, request, found, needs_confidence)
+        inputs = scores[head.name], given[head.name], context
         if isinstance(batch, Packed):
             found[head.name] = head.predict_packed(*inputs, batch)
         else:
@@ -70,6 +75,7 @@ class Predictor:
         if "forms" in self.stage.needs and any(isinstance(text, RawText) for text in texts):
             raise reads_words(self.stage.recipe.name)
         given = {head.name: head.given(texts, request) for head in self.stage.outputs}
+        check_confidence(self.stage, request)
         return [
             Example(length, (tokens, {name: arrays[index] for name, arrays in given.items()}))
             for index, (length, tokens) in enumerate(self.stage.read(texts))
@@ -108,12 +114,13 @@ class Predictor:
         keeps_arrays = request.analysis or request.confidence
         with explaining_memory("lower decoder.exact_up_to, decoder.candidates or decoder.beam"):
             queries = self.queries(texts, request) if queries is None else queries
-            batches = self._run(self.devices.replicate(params), queries, request)
+            shared = self.devices.replicate((params, np.array(request.confidence)))
+            batches = self._run(shared, queries, compiled_for(self.stage, request))
             with contextlib.closing(batches):
                 for members, predictions in batches:
                     arrays, structure = jax.tree.flatten(predictions.result())
                     for index, row in members.items():
-                        found = structure.unflatten([array[row] for array in arrays])
+                        found = jax.tree.unflatten(structure, [array[row] for array in arrays])
                         parses = self._write(texts[index], found, request)
                         results[index] = parses, found if keeps_arrays else {}
         return results
@@ -122,6 +129,8 @@ class Predictor:
         parses: list[Any] = [text]
         for head in self.stage.outputs:
             parses = [new for old in parses for new in head.write(old, found[head.name], request)]
+        if request.confidence:
+            return with_confidences(self.stage, text, found, request, parses)
         return parses
 
     def _jit(self, request: Request) -> Program:
@@ -130,18 +139,18 @@ class Predictor:
         return Program(step, ("predict", self.stage.identity, request), in_shardings=shardings)
 
     def _run(
-        self, params: Any, queries: Sequence[Example], request: Request
+        self, shared: Any, queries: Sequence[Example], request: Request
     ) -> Generator[Running, None, None]:
         """Threads compile and run several batches side by side."""
 
         def run(program: Future[jax.stages.Compiled], batch: Batch | Packed) -> Prediction:
-            return jax.device_get(program.result()(params, batch))
+            return jax.device_get(program.result()(shared, batch))
 
         plan = list(shapes(self.stage, queries, request, self.devices.count))
         pending: collections.deque[Running] = collections.deque()
         step, threads = self.step(request), ThreadPoolExecutor(min(cores(), MOST_THREADS))
         try:
-            programs = [threads.submit(step.prepare(params, s.shares[0].batch())) for s in plan]
+            programs = [threads.submit(step.prepare(shared, s.shares[0].batch())) for s in plan]
             for (shares, is_large), program in zip(plan, programs, strict=True):
                 for members, batch in shares:
                     while len(pending) > (0 if is_large else IN_FLIGHT):

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from jaxparse._errors import JaxparseError
 from jaxparse._heads import HEADS, Head, Request
+from jaxparse._stages.calibration import mean
 from jaxparse._stages.stage import Params, Stage
 from jaxparse.features._batches import Example
 from jaxparse.features._vocabulary import extend
@@ -30,6 +31,7 @@ class Ensemble:
             {"decoder.parts": [part for recipe in recipes for part in recipe.decoder.parts]},
             {"loss": "margin"} if any(recipe.loss == "margin" for recipe in recipes) else {},
         )
+        self.calibration = mean([stage.calibration for stage in stages])
         self.needs = tuple(dict.fromkeys(column for stage in stages for column in stage.needs))
         if len(tags := {recipe.tags for head, recipe in heads if recipe.tags in head.fills}) > 1:
             raise JaxparseError("the parsers of an ensemble must predict the same column of tags")
@@ -48,7 +50,8 @@ class Ensemble:
         return list(zip(self._stages, params, strict=True))
 
     def packs(self, request: Request) -> bool:
-        return all(each.packs(request) for each in (*self._stages, *self.outputs))
+        members: list[Stage | Head] = [*self._stages, *self.outputs]
+        return all(each.packs(request) for each in members)
 
     def read(self, texts: Sequence[Any]) -> list[Example]:
         by_sentence = zip(*(stage.read(texts) for stage in self._stages), strict=True)

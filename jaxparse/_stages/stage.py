@@ -16,6 +16,7 @@ from jaxparse._heads import HEADS, Request
 from jaxparse._heads.base import PerSentence
 from jaxparse._recipes import Recipe
 from jaxparse._registry import OURS
+from jaxparse._stages.calibration import Calibration
 from jaxparse._stages.network import Network
 from jaxparse.features._batches import Batch, Example, stack
 from jaxparse.features._inputs import Inputs
@@ -32,8 +33,12 @@ Params = dict[str, Any]
 class Stage:
     """Features, an encoder and heads. It holds no weights, and its array functions are pure."""
 
-    def __init__(self, recipe: Recipe, vocabularies: Vocabularies) -> None:
+    def __init__(
+        self, recipe: Recipe, vocabularies: Vocabularies, calibration: Calibration | None = None
+    ) -> None:
         self.vocabularies = vocabularies
+        # Training sets it when it ends. No array function reads it.
+        self.calibration = calibration or {}
         self.inputs = Inputs(recipe, vocabularies)
         self.recipe = _with_pretrained_identity(recipe, self.inputs)
         heads = [head(recipe, vocabularies) for head in HEADS if head.serves(recipe)]

@@ -1,34 +1,42 @@
-"""Dev sentences, and each head's scores on them."""
+"""Dev sentences, each head's scores on them, and the calibration that they give."""
 
 import functools
 import json
-from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 
 from jaxparse import evaluation
+from jaxparse._heads import Request
 from jaxparse._parser import as_test_input
+from jaxparse._runtime.confidence import log_odds
 from jaxparse._runtime.devices import from_first_host
 from jaxparse._runtime.prediction import BEST_TREE, Predictor
 from jaxparse._runtime.tokenizer import Tokenizer
 from jaxparse._stages import Params
+from jaxparse._stages.calibration import Calibration, fit
 from jaxparse._training.progress import Progress
+from jaxparse.evaluation._alignment import align
+from jaxparse.evaluation._calibration import is_right
 from jaxparse.treebank import Sentence, running_text
 from jaxparse.treebank._documents import Document
 from jaxparse.treebank._reader import valid
 
-Predict = Callable[[Params], list[Sentence]]
-
 
 class DevSet:
     def __init__(self, predictor: Predictor, gold: list[Sentence], report: Progress) -> None:
-        self._heads, self._gold, recipe = predictor.stage.outputs, gold, predictor.stage.recipe
-        config, finds_sentences = recipe.training, recipe.units == "text"
-        self._predict = (_from_running_text if finds_sentences else _by_sentence)(predictor, gold)
+        self._predictor, self._gold, recipe = predictor, gold, predictor.stage.recipe
+        config, self._finds_sentences = recipe.training, recipe.units == "text"
+        if not self._finds_sentences:  # The arrays are made once.
+            inputs = (as_test_input(recipe, sentence) for sentence in gold)
+            self._texts = [sentence.raw or sentence for sentence in inputs]
+            self._queries = predictor.queries(self._texts, BEST_TREE)
         self._score = functools.partial(
             evaluation.score,
             gold,
             punctuation=config.punctuation,
             punctuation_tags=config.punctuation_tags,
-            all_metrics=finds_sentences,
+            all_metrics=self._finds_sentences,
         )
         leaves_out = config.punctuation_tags or not config.punctuation
         if leaves_out and not self._score(gold).punctuation_removed:
@@ -36,26 +44,41 @@ class DevSet:
 
     def measure(self, params: Params) -> dict[str, float]:
         """Every head's metrics."""
-        parsed = self._predict(params)
+        parsed = self._parse(params)
         official, scores = self._score(parsed), dict[str, float]()
-        for head in self._heads:
+        for head in self._predictor.stage.outputs:
             scores |= head.measure(self._gold, parsed, official)
-        return json.loads(from_first_host(json.dumps(scores)))  # Hosts may round differently.
+        return _from_first_host(scores)
+
+    def calibrate(self, params: Params) -> Calibration:
+        """Empty for a stage that gives no confidences."""
+        stage, request = self._predictor.stage, Request(confidence=True)
+        if not any(head.rates_heads for head in stage.outputs):
+            return {}
+        results = self._predictor(params, self._texts, request, self._queries)
+        by_sentence = [
+            log_odds(stage, text, found, request, len(best))
+            for text, ([best], found) in zip(self._texts, results, strict=True)
+        ]
+        odds = {name: np.concatenate([s[name] for s in by_sentence]) for name in by_sentence[0]}
+        aligned = align(self._gold, [best for [best], _ in results])
+        words = [(each.gold, word) for each in aligned for word in each.system_words]
+        columns = {"head": "heads", "label": "labels", "tag": stage.recipe.tags}
+        outcomes = {
+            name: np.array([is_right(*word, columns[name]) for word in words], float)
+            for name in odds
+        }
+        return _from_first_host(fit(odds, outcomes))
+
+    def _parse(self, params: Params) -> list[Sentence]:
+        if self._finds_sentences:
+            documents = [Document.of(running_text(self._gold))]
+            found = valid(Tokenizer(self._predictor, params).split(documents, "document"))
+            return [s.with_columns(heads=range(len(s))) for s in found]  # Scoring needs some tree.
+        results = self._predictor(params, self._texts, BEST_TREE, self._queries)
+        return [best for [best], _ in results]
 
 
-def _by_sentence(predictor: Predictor, gold: list[Sentence]) -> Predict:
-    """The arrays are made once."""
-    inputs = (as_test_input(predictor.stage.recipe, sentence) for sentence in gold)
-    texts = [sentence.raw or sentence for sentence in inputs]
-    queries = predictor.queries(texts, BEST_TREE)
-    return lambda params: [best for [best], _ in predictor(params, texts, BEST_TREE, queries)]
-
-
-def _from_running_text(predictor: Predictor, gold: list[Sentence]) -> Predict:
-    text = running_text(gold)
-
-    def predict(params: Params) -> list[Sentence]:
-        found = valid(Tokenizer(predictor, params).split([Document.of(text)], "document"))
-        return [s.with_columns(heads=range(len(s))) for s in found]  # Scoring needs some tree.
-
-    return predict
+def _from_first_host(value: Any) -> Any:
+    """Hosts may round differently."""
+    return json.loads(from_first_host(json.dumps(value)))

@@ -67,8 +67,8 @@ def train(
         dev: Sentences that choose the epoch to keep. Without any, the recipe's
             `training.hold_out` takes some from `train`, or else the last epoch is kept.
         out: A folder for the checkpoint. If the same training has begun there, it is resumed.
-        init: A checkpoint to go on from. The recipe may differ from its own in how it trains.
-            It is scored on `dev` as epoch 0, and is kept unless a later epoch is better.
+        init: A model to go on from, named as for `Parser.load`. The recipe may differ from its own
+            in how it trains. It is scored on `dev` as epoch 0, and is kept unless an epoch wins.
         weights: For each training sentence, how often an epoch holds it on average.
         overwrite: Whether to start afresh, and replace any model that is in `out`.
         progress: Whether to report on standard error.
@@ -100,7 +100,7 @@ def train(
         trained: list[tuple[Predictor, Params]] = []
         while starts:
             stage, given = starts.pop(0)
-            model, old = (each.pop(0) if each else None for each in (stored, olds))
+            model, old = stored.pop(0) if stored else None, olds.pop(0) if olds else None
             if model and model.counts != stage.vocabularies:
                 stage = Stage(stage.recipe, model.counts)  # An earlier release's may differ.
             predictor = Predictor(stage)
@@ -109,6 +109,7 @@ def train(
             if folder and model and run and (stored or run.state is None):
                 report.finished_earlier(folder.directory)
                 folder.prune()
+                stage.calibration = model.calibration
                 trained.append((predictor, read_weights(folder.directory, model, stage)))
                 summary = run.summary
                 continue
@@ -124,7 +125,7 @@ def train(
                 stage, corpus, dev_set, data, given, old, destination, run, model, report
             )
             del given  # It can be as large as the model.
-            conclude = functools.partial(_conclude, stage, old)
+            conclude = functools.partial(_conclude, stage, dev_set, old, corpus, report)
             kept, params = loop.finish(None if starts else on_epoch, conclude)
             trained.append((predictor if kept is stage else Predictor(kept), params))
             summary = loop.run.summary
@@ -171,10 +172,22 @@ def _starting_points(
 
 
 def _conclude(
-    stage: Stage, old: StartingModel | None, best_epoch: int, best: Params
+    stage: Stage,
+    dev: DevSet | None,
+    old: StartingModel | None,
+    corpus: Corpus,
+    report: Progress,
+    best_epoch: int,
+    best: Params,
 ) -> tuple[Stage, Params]:
-    """A starting model that stays the best is kept as it was, without the new symbols."""
-    return (old.stage, old.weights) if old and best_epoch == 0 else (stage, best)
+    """The calibrated model. A starting model that stays the best is kept without new symbols."""
+    if old and best_epoch == 0:
+        stage, best, dev = old.stage, old.weights, old.dev_set(corpus.dev, report)
+    if dev:
+        stage.calibration = dev.calibrate(best)
+    elif old:
+        stage.calibration = old.stage.calibration
+    return stage, best
 
 
 def _prepare(

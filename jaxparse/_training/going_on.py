@@ -30,10 +30,12 @@ class StartingModel(NamedTuple):
         units, known = self.stage.inputs.units, self.stage.inputs.words
         return any(units.normalise(token) not in known for token in units.tokens(sentence))
 
+    def dev_set(self, dev: list[Sentence], report: Progress) -> DevSet:
+        """With its own vocabularies, so that its scores are what `evaluate` gives for it."""
+        return DevSet(Predictor(self.stage), dev, dataclasses.replace(report, enabled=False))
+
     def scores(self, dev: list[Sentence], report: Progress) -> dict[str, float]:
-        """With its own vocabularies, so that they are what `evaluate` gives for it."""
-        silent = dataclasses.replace(report, enabled=False)
-        return DevSet(Predictor(self.stage), dev, silent).measure(self.weights) if dev else {}
+        return self.dev_set(dev, report).measure(self.weights) if dev else {}
 
     def rate_share(self, tokens: float) -> float:
         """A few sentences at the full rate would overwrite what many had taught.
@@ -63,7 +65,11 @@ def starting_models(recipe: Recipe, init: Path) -> list[StartingModel]:
     if len(models) > len(stage_recipes(trained)):
         raise JaxparseError(f"{init} holds {len(models)} models; training can go on from one only")
     return [
-        StartingModel(Stage(each, old.vocabularies), weights, old.recipe.training.learning_rate)
+        StartingModel(
+            Stage(each, old.vocabularies, old.calibration if each.loss == old.recipe.loss else {}),
+            weights,
+            old.recipe.training.learning_rate,
+        )
         for each, (old, weights) in zip(
             stage_recipes(continue_from(trained, recipe)), models, strict=True
         )

@@ -2,6 +2,7 @@ import functools
 import re
 
 import jax
+import numpy as np
 
 from jaxparse._heads import Request
 from jaxparse._runtime.prediction import Predictor
@@ -19,7 +20,7 @@ def assert_exports(stage, sentences, width):
     queries = stack(predictor.queries(sentences, request), rows, width)
     for function, arguments in [
         (step, (state, stack(stage.training_set(sentences)[0], rows, width))),
-        (predictor.step(request), (state.prediction_params, queries)),
+        (predictor.step(request), ((state.prediction_params, np.array(True)), queries)),
     ]:
         leaves, structure = jax.tree.flatten(arguments)
 
