@@ -41,7 +41,7 @@ def train(
     seed: Count = None,
     inputs: Literal["words", "tags"] | None = None,
     pretrained: Annotated[str | None, tyro.conf.arg(metavar="NAME_OR_DIR")] = None,
-    init: Annotated[Path | None, tyro.conf.arg(metavar="DIR")] = None,
+    init: Annotated[str | None, tyro.conf.arg(metavar="MODEL")] = None,
     config: Annotated[Path | None, tyro.conf.arg(metavar="FILE")] = None,
     set: Settings = [],  # noqa: B006
     code: Code = None,

@@ -20,6 +20,7 @@ from jaxparse._recipes import Recipe, as_begun, fill_in_pretrained, stage_recipe
 from jaxparse._runtime.devices import from_first_host, is_first_host, largest_of_hosts, refuse_fork
 from jaxparse._runtime.memory import check_fits, explaining_memory
 from jaxparse._runtime.prediction import Predictor
+from jaxparse._sharing.locations import opened
 from jaxparse._stages import Params, Stage, new_stage
 from jaxparse._summary import Epoch, Summary, scored_epochs
 from jaxparse._training.corpus import Corpus, Trees, prepare_corpus
@@ -83,7 +84,7 @@ def train(
         recipe = as_begun(begun.recipe, recipe)
     if recipe.pretrained.name and init is None:
         recipe = fill_in_pretrained(recipe, begun.recipe if begun else None)
-    olds = [] if init is None else starting_models(recipe, Path(init))
+    olds = [] if init is None else starting_models(recipe, init)
     is_new = olds[-1].cannot_have_seen if olds else None
     corpus = prepare_corpus(recipe, train, dev, weights, is_new)
     with explaining_memory(MEMORY_ADVICE), folder.locked() if folder else contextlib.nullcontext():
@@ -136,7 +137,8 @@ def named_recipe(name: str | None, init: PathLike | None) -> Recipe:
     """The recipe of that name, or that of the model in `init` if it goes by the same."""
     if init is None:
         return Recipe.named("default" if name is None else name)
-    trained = read_manifest(Path(init)).recipe
+    with opened(init) as source:
+        trained = read_manifest(source).recipe
     return trained if name in (None, trained.name) else Recipe.named(name)
 
 

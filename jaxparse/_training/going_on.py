@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import math
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from jaxparse._checkpoint.loading import load
 from jaxparse._errors import JaxparseError
 from jaxparse._recipes import Recipe, continue_from, stage_recipes
 from jaxparse._runtime.prediction import Predictor
+from jaxparse._sharing.locations import Location, opened
 from jaxparse._stages import Params, Stage
 from jaxparse._training.dev import DevSet
 from jaxparse._training.progress import Progress
@@ -58,9 +58,10 @@ class StartingModel(NamedTuple):
         return weights
 
 
-def starting_models(recipe: Recipe, init: Path) -> list[StartingModel]:
+def starting_models(recipe: Recipe, init: Location) -> list[StartingModel]:
     name = recipe.pretrained.name
-    models = list(itertools.chain(*load(init, {"pretrained.name": name} if name else {})))
+    with opened(init) as source:
+        models = list(itertools.chain(*load(source, {"pretrained.name": name} if name else {})))
     trained = models[-1][0].recipe
     if len(models) > len(stage_recipes(trained)):
         raise JaxparseError(f"{init} holds {len(models)} models; training can go on from one only")

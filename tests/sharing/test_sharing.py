@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxparse
 from jaxparse import JaxparseError, Parser, evaluation
@@ -63,6 +63,14 @@ def test_a_folder_that_the_user_zipped_loads_in_any_format(tmp_path):
     assert_same(Parser.load(archive), Parser.load(folder))
 
 
+def test_training_goes_on_from_an_archive(run, members, trained, tmp_path):
+    write(sample("train")[:4], "new.conllu")
+    flags = "--train new.conllu --out new --epochs 1 --set training.learning_rate=1e-30"
+    assert run("train --init", zipped(members, tmp_path / "old.zip"), flags).status == 0
+    for pair in zip(weights(Parser.load("new")), weights(trained.parser), strict=True):
+        assert_allclose(*pair, atol=1e-20)
+
+
 def test_nothing_is_written_outside(members, trained, tmp_path, monkeypatch):
     (tmp_path / "temporary").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "temporary"))
@@ -101,20 +109,25 @@ def test_a_missing_or_truncated_archive_is_named(members, tmp_path):
 
 
 @pytest.mark.parametrize("address", ["hf://name", "hf://a/b/c", "hf://a/b@../c"])
-def test_a_wrong_address_is_refused_before_any_request(address):
+def test_a_wrong_address_is_refused_before_any_request(address, run):
     with pytest.raises(JaxparseError, match="expected hf://owner/name"):
         jaxparse.Parser.load(address)
+    write(sample("train")[:1], "new.conllu")
+    assert "expected hf://owner/name" in run("train --train new.conllu --out x --init", address).err
 
 
 ROUND_TRIP = """
 import os, sys, pytest, jaxparse
 from jaxparse import JaxparseError, Parser, share
+from jaxparse._training.entry import named_recipe, starting_models
 model, copy = sys.argv[1:]
 share(model, "hf://me/en")
 with pytest.raises(JaxparseError, match="is taken"):
     share(model, "hf://me/en")
 share(model, "hf://me/en", licence="GPL", overwrite=True)
 Parser.load("hf://me/en").save(copy)
+[start] = starting_models(named_recipe(None, "hf://me/en"), "hf://me/en")
+assert start.stage.recipe == Parser.load(model).recipe
 with pytest.raises(JaxparseError, match="the model me/other is missing"):
     Parser.load("hf://me/other")
 os.environ["HF_TOKEN"] = "wrong"
