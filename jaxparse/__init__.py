@@ -36,7 +36,17 @@ _HOMES = {
     "share": "_sharing.entry",
     "train": "_training.entry",
 }
-_MODULES = ("decoders", "display", "evaluation", "features", "interop", "losses", "nn", "treebank")
+_MODULES = (
+    "annotation",
+    "decoders",
+    "display",
+    "evaluation",
+    "features",
+    "interop",
+    "losses",
+    "nn",
+    "treebank",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import tyro
 
-from jaxparse._cli import info, parsing, scoring, share, show, training
+from jaxparse._cli import info, parsing, scoring, selecting, share, show, training
 from jaxparse._cli.allocator import collect_garbage_rarely, reuse_freed_memory
 from jaxparse._cli.hosts import has_joined_hosts
 from jaxparse._cli.messages import say, say_what_is_happening
@@ -20,6 +20,7 @@ COMMANDS = (
     training.train,
     parsing.parse,
     parsing.evaluate,
+    selecting.select,
     scoring.score,
     show.show,
     share.share,

@@ -21,7 +21,7 @@ _UNTOKENISED = regex.compile(r"\p{L}{2}(, |[.!?]$)|\p{L}[。，！？]")
 
 @dataclass
 class CorpusParser:
-    """One run of `parse`, which counts what it has to report."""
+    """One run of `parse` or `select`, which counts what it has to report."""
 
     parser: "jaxparse.Parser"
     options: dict[str, bool]
@@ -57,7 +57,7 @@ class CorpusParser:
                 checked = (self._checked_for_stale(tree, given) for tree in trees)
                 yield from map(with_offsets, checked) if self.offsets else checked
 
-    def report(self) -> None:
+    def report(self, skipped_are: str = "written unparsed") -> None:
         if 2 * self.counts["untokenised"] > self.counts["read"]:
             say(
                 "warning: most lines have punctuation attached to words, but --format tokens "
@@ -70,7 +70,7 @@ class CorpusParser:
         if stale := [text for kind, text in kinds.items() if self.counts[kind]]:
             say(f"warning: the input's {', and its '.join(stale)}; --clear removes them")
         if self.counts["skipped"]:
-            say(f"invalid sentences skipped: {self.counts['skipped']:,}; they are written unparsed")
+            say(f"invalid sentences skipped: {self.counts['skipped']:,}; they are {skipped_are}")
 
     def _trees(self, sentences: list[Sentence]) -> list[list[Sentence]]:
         if self.top_k is None:

@@ -104,9 +104,17 @@ def test_each_format_of_raw_text_gives_valid_output_that_holds_the_text(parse, f
     assert len(sentences) == size
     assert (rebuilt(sentences[:1]), rebuilt(sentences[1:])) == texts[::-1]
     assert "TokenRange=2:4" in sentences[1].misc[0]
-    assert None not in sentences[0].confidences
+    first = sentences[0]
+    assert None not in (*first.confidences, *first.labelled_confidences, *first.tag_confidences)
     errors = io.StringIO()
     assert Validator(lang="ud", level=2, output=errors).validate_files(["out"]), errors.getvalue()
+
+
+def test_select_starts_from_raw_text(parse, run):
+    parsed = parse("--format text --confidence", "Hon sov. Qzx sov du qq Eva.")
+    assert run("select model 0 --format text -n 1 -o chosen").status == 0
+    [chosen] = read("chosen")
+    assert (chosen.text, chosen.misc) in [(sentence.text, sentence.misc) for sentence in parsed]
 
 
 def test_given_tokens_are_expanded_only_on_request(parse):
