@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from spacy.parts_of_speech import IDS as UNIVERSAL_TAGS
-from spacy.tokens import Doc, Token
+from spacy.tokens import Doc, MorphAnalysis, Token
 
 from jaxparse.treebank import Sentence, Word
 
@@ -83,9 +83,9 @@ def doc_of(old: Doc, sentences: Sequence[Sentence]) -> tuple[Doc, list[Placed]]:
 def annotate(doc: Doc, sentences: Sequence[Placed]) -> Doc:
     """Each sentence becomes one tree, because spaCy reads its sentences off its trees."""
     heads, labels = list(range(len(doc))), ["ROOT"] * len(doc)
-    for span in doc.sents if doc.has_annotation("SENT_START") else [doc[:]]:
-        for token in span[1:]:  # This stands only in a sentence that is all white space.
-            heads[token.i], labels[token.i] = span.start, "dep"
+    for given in doc.sents if doc.has_annotation("SENT_START") else [doc[:]]:
+        for token in given[1:]:  # This stands only in a sentence that is all white space.
+            heads[token.i], labels[token.i] = given.start, "dep"
     for sentence, span, positions in sentences:
         words = _highest_words(sentence, positions)
         root = next(at for at, word in words.items() if word.head == 0)
@@ -105,7 +105,8 @@ def annotate(doc: Doc, sentences: Sequence[Placed]) -> Doc:
             token.pos_, token.tag_ = "SPACE", "_SP"
     offsets = (np.array(heads, np.int64) - np.arange(len(doc))).astype(np.uint64)
     names = np.array([doc.vocab.strings.add(label) for label in labels], np.uint64)
-    return doc.from_array(["HEAD", "DEP"], np.stack([offsets, names], axis=1)) if doc else doc
+    columns: Any = np.stack([offsets, names], axis=1)
+    return doc.from_array(["HEAD", "DEP"], columns) if doc else doc
 
 
 def _highest_words(sentence: Sentence, positions: Sequence[int]) -> dict[int, Word]:
@@ -131,4 +132,4 @@ def _tag(token: Token, word: Word) -> None:
     if word.lemma != "_":
         token.lemma_ = word.lemma
     if "=" in word.feats:
-        token.set_morph(word.feats)
+        token.morph = MorphAnalysis(token.vocab, word.feats)
