@@ -14,8 +14,8 @@ from jaxparse._recipes import Recipe
 from jaxparse.evaluation import AttachmentScores
 from jaxparse.features._vocabulary import ABSENT, Vocabularies, count, extend
 from jaxparse.features._windows import Window
+from jaxparse.nn._dense import Dense
 from jaxparse.nn._parts import LabelScores
-from jaxparse.nn._scorers import Dense
 from jaxparse.nn._tokens import Ids, Lengths
 from jaxparse.treebank import Sentence
 from jaxparse.treebank._addresses import is_address

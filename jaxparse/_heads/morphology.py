@@ -11,8 +11,8 @@ from jaxparse._heads.tags import accuracy, hidden_states, mean_scores
 from jaxparse._recipes import Recipe
 from jaxparse.evaluation import AttachmentScores
 from jaxparse.features._vocabulary import Classes, Vocabularies, count, extend
+from jaxparse.nn._dense import Dense
 from jaxparse.nn._parts import LabelScores
-from jaxparse.nn._scorers import Dense
 from jaxparse.nn._tokens import Ids, Lengths
 from jaxparse.treebank import Sentence
 

@@ -5,8 +5,9 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int
 
+from jaxparse.nn._dense import Dense
 from jaxparse.nn._dropout import SentenceDropout
-from jaxparse.nn._scorers import Dense, glorot
+from jaxparse.nn._scorers import glorot
 from jaxparse.nn._tokens import AnyArray, States, at
 
 

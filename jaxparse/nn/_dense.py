@@ -45,7 +45,7 @@ def dense(
     """`x @ kernel + bias`. Where `mask` is false the result is zero, and costs a CPU nothing."""
     if mask is None and not isinstance(kernel, Int8):
         return _affine(x, kernel, bias)  # With no rows to skip, XLA's product is as fast.
-    mask = jnp.ones(x.shape[:-1], bool) if mask is None else mask
+    mask = jnp.ones(x.shape[:-1], bool) if mask is None else jnp.asarray(mask, bool)
     return _masked(x, kernel, bias, mask, transposed=False)
 
 

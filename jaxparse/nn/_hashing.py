@@ -11,11 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Integer, UInt32
 
-from jaxparse.nn._parts import Positions
-from jaxparse.nn._tokens import PADDING, Tokens, at
+from jaxparse.nn._tokens import PADDING, Tokens
 
 # Stored in checkpoints. It must change whenever a feature would move to another weight.
 VERSION = 1
+
+Terms = UInt32[Array, "batch N templates"]
 
 
 def mix(values: Integer[Array, "*shape"]) -> UInt32[Array, "*shape"]:
@@ -26,19 +27,16 @@ def mix(values: Integer[Array, "*shape"]) -> UInt32[Array, "*shape"]:
     return values ^ (values >> 16)
 
 
-def hash_templates(
-    family: str, templates: Sequence[str], tokens: Tokens, positions: Positions
-) -> UInt32[Array, "batch *parts templates"]:
-    """Each template's hash on each part.
+def hash_terms(family: str, templates: Sequence[str], tokens: Tokens) -> dict[str, Terms]:
+    """For each letter of the templates, what a word in that place adds to each one's hash.
 
     Args:
         family: Keeps these features apart from others that the same templates make.
         templates: In the notation of the `_templates` module.
         tokens: The sentences.
-        positions: Where each letter of the templates points.
     """
     atoms = sorted({atom for template in templates for atom in template.split()})
-    hashes = jnp.uint32(0)
+    by_letter = {}
     for letter in sorted({atom[2] for atom in atoms}):
         own = [atom for atom in atoms if atom[2] == letter]
         values = jnp.stack([_read(atom, tokens) for atom in own], axis=-1).astype(jnp.uint32) + 1
@@ -47,8 +45,8 @@ def hash_templates(
             np.uint32,
         )
         terms = (values[:, :, None, :] * multipliers[None, None]).sum(axis=-1, dtype=jnp.uint32)
-        hashes = hashes + at(mix(terms), positions[letter])
-    return hashes
+        by_letter[letter] = mix(terms)
+    return by_letter
 
 
 def _read(atom: str, tokens: Tokens) -> Integer[Array, "batch N"]:

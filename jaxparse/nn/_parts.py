@@ -22,7 +22,8 @@ VALUES_AT_ONCE = 2**25
 
 # For each role, the position of the word that fills it. The arrays broadcast to one shape, so the
 # same description serves a dense table, a pruned one, and the few parts of a single tree.
-Positions = Mapping[str, Int[AnyArray, "batch *#parts"]]
+Where = Int[AnyArray, "batch *#parts"]
+Positions = Mapping[str, Where]
 PartScores = Float[Array, "batch *parts"]
 LabelScores = Float[Array, "batch N _"]
 

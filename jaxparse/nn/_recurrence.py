@@ -59,7 +59,7 @@ def lstms(weights: list[Weights], inputs: States, mask: Mask) -> States:
 
     Padding resets the state, so each unbroken run of positions is a sequence of its own.
     """
-    arguments = weights, inputs, mask
+    arguments = weights, inputs, jnp.asarray(mask, bool)
     return _lstms(*varying_like(arguments, arguments))
 
 

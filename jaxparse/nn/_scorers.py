@@ -9,15 +9,24 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from jaxparse.decoders import Scores
+from jaxparse.nn import _native
+from jaxparse.nn._dense import Dense
 from jaxparse.nn._dropout import SentenceDropout
-from jaxparse.nn._parts import ROLES, LabelScores, PartScores, Positions, count_parts, dense_table
+from jaxparse.nn._parts import (
+    ROLES,
+    LabelScores,
+    PartScores,
+    Positions,
+    Where,
+    count_parts,
+    dense_table,
+)
 from jaxparse.nn._tokens import AnyArray, Ids, States, at
 
 # Bounds a role's term in a hidden layer, so that exp(2 * the sum of four) fits in float32.
 TERM_LIMIT = 10.0
 
 glorot = nn.initializers.glorot_uniform()
-Dense = functools.partial(nn.Dense, kernel_init=glorot)
 
 
 @struct.dataclass
@@ -32,13 +41,19 @@ class PartMLP:
     output: Float[AnyArray, " size"]
 
     def __call__(self, positions: Positions) -> PartScores:
-        factors = (at(factor, positions[role]) for role, factor in self.factors.items())
-        product = functools.reduce(operator.mul, factors)
-        output = jnp.broadcast_to(self.output, product.shape)
-        return self.output.sum() - 2 * (output / (1 + product)).sum(axis=-1)
+        where = [jnp.asarray(positions[role], jnp.int32) for role in self.factors]
+        return _mlp(list(self.factors.values()), where, self.output)
 
     def footprint(self, positions: Positions) -> int:
         return count_parts(positions) * len(self.output)
+
+
+@_native.on_cpu(_native.mlp)
+def _mlp(
+    factors: list[States], positions: list[Where], output: Float[AnyArray, " size"]
+) -> PartScores:
+    product = functools.reduce(operator.mul, map(at, factors, positions))
+    return output.sum() - 2 * (jnp.broadcast_to(output, product.shape) / (1 + product)).sum(axis=-1)
 
 
 @struct.dataclass
@@ -165,7 +180,7 @@ class BiaffineScorer(nn.Module):
             if (table, role) == ("arcs", "head"):  # One matrix between two roles is enough.
                 return in_role[role] / size**0.5
             init = nn.initializers.zeros if role == "dependent" else glorot
-            values = nn.Dense(size, kernel_init=init, name=f"{table}_{role}")(in_role[role])
+            values = Dense(size, kernel_init=init, name=f"{table}_{role}")(in_role[role])
             return values / size**0.5 if role == "head" else values
 
         tables: dict[str, PartMLP | PartProduct] = {

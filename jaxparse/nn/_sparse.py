@@ -7,12 +7,11 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int, UInt32
 
+from jaxparse.nn import _native
 from jaxparse.nn import _templates as templates
-from jaxparse.nn._hashing import hash_templates, mix
-from jaxparse.nn._parts import LabelScores, PartScores, Positions, count_parts
-from jaxparse.nn._tokens import AnyArray, Ids, Tokens, at
-
-Where = Int[AnyArray, "*#parts"]
+from jaxparse.nn._hashing import Terms, hash_terms, mix
+from jaxparse.nn._parts import LabelScores, PartScores, Positions, Where, count_parts
+from jaxparse.nn._tokens import AnyArray, Ids, States, Tokens, at
 
 # Distances fall into the classes 1, 2, 3, 4, 5, 6-10 and 11 or more.
 DISTANCE_LIMITS = (1, 2, 3, 4, 5, 10)
@@ -37,41 +36,66 @@ class SparseScorer:
         where = {LETTERS[role]: position for role, position in positions.items()}
         if table == "arcs":
             return self._arcs(where["h"], where["m"])
-        hashes = hash_templates(table, templates.HIGHER_ORDER[table], self.tokens, where)
-        return self._look_up(_join(hashes, *_higher_order_contexts(where))).sum(axis=-1)
+        contexts = _higher_order_contexts(where)
+        return self._sum(table, templates.HIGHER_ORDER[table], where, contexts)[..., 0]
 
     def label(self, heads: Ids) -> LabelScores:
         dependents = jnp.broadcast_to(jnp.arange(heads.shape[1]), heads.shape)
         where = {"h": heads, "m": dependents}
-        hashes = hash_templates("labels", templates.LABELS, self.tokens, where)
-        hashes = _join(hashes, _direction(heads, dependents), _reach(heads, dependents))
-        return self._look_up_rows(hashes, self.labels).sum(axis=-2)
+        contexts = [_direction(heads, dependents), _reach(heads, dependents)]
+        return self._sum("labels", templates.LABELS, where, contexts, width=self.labels)
 
-    def _arcs(self, head: Where, dependent: Where) -> Float[Array, "*parts"]:
+    def _arcs(self, head: Where, dependent: Where) -> PartScores:
         left, right = jnp.minimum(head, dependent), jnp.maximum(head, dependent)
         where = {"h": head, "m": dependent, "L": left, "R": right}
-        contexts = jnp.zeros_like(left), _reach(head, dependent)
-        fixed = _join(hash_templates("arcs", templates.ARCS, self.tokens, where), *contexts)
-        between = _join(hash_templates("between", templates.BETWEEN, self.tokens, where), *contexts)
-
+        contexts = [jnp.zeros_like(left), _reach(head, dependent)]
         # Counting each tag between the ends takes the place of a loop over the words there.
         seen = jax.nn.one_hot(self.tokens.tags, self.tags).cumsum(axis=1)
-        counts = at(seen, jnp.maximum(right - 1, left)) - at(seen, left)
-        by_tag = self._look_up_rows(between, self.tags) * counts[..., None, :]
-        return self._look_up(fixed).sum(axis=-1) + by_tag.sum(axis=(-2, -1))
+        between = self._sum("between", templates.BETWEEN, where, contexts, seen)
+        return (self._sum("arcs", templates.ARCS, where, contexts) + between)[..., 0]
 
-    def _look_up(self, hashes: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
-        slots = (hashes & np.uint32(self.weights.size - 1)).astype(jnp.int32)
-        return self.weights.at[slots].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    def _sum(
+        self,
+        family: str,
+        patterns: tuple[str, ...],
+        where: Positions,
+        contexts: list[Where],
+        seen: States | None = None,
+        width: int = 1,
+    ) -> Float[Array, "batch *parts width"]:
+        terms = hash_terms(family, patterns, self.tokens)
+        positions = [jnp.asarray(where[letter], jnp.int32) for letter in terms]
+        contexts = [context.astype(jnp.int32) for context in contexts]
+        return _sum_weights(self.weights, [*terms.values()], positions, contexts, seen, width=width)
 
-    def _look_up_rows(
-        self, hashes: UInt32[Array, "*shape"], width: int
-    ) -> Float[Array, "*shape width"]:
-        """Weights of the features joined with each of `width` values, which lie side by side."""
-        shape = (*hashes.shape, width)
-        return self._look_up(
-            hashes[..., None] + jax.lax.broadcasted_iota(jnp.uint32, shape, hashes.ndim)
-        )
+
+@_native.on_cpu(_native.features)
+def _sum_weights(
+    weights: Float[AnyArray, " features"],
+    terms: list[Terms],
+    positions: list[Where],
+    contexts: list[Where],
+    seen: States | None,
+    *,
+    width: int,
+) -> Float[Array, "batch *parts width"]:
+    """Over a part's features, the sum of their weights for each of `width` values side by side.
+
+    Given how often each tag was `seen` up to each word, there is a weight for each tag instead. It
+    counts once for each word with that tag between the two positions.
+    """
+    hashes = _join(jnp.asarray(sum(map(at, terms, positions))), *contexts)
+    shape = (*hashes.shape, width if seen is None else seen.shape[-1])
+    hashes = hashes[..., None] + jax.lax.broadcasted_iota(jnp.uint32, shape, hashes.ndim)
+    slots = (hashes & np.uint32(weights.size - 1)).astype(jnp.int32)
+    found = (
+        jnp.asarray(weights).at[slots].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    )
+    if seen is None:
+        return found.sum(axis=-2)
+    left, right = positions
+    counts = at(seen, jnp.maximum(right - 1, left)) - at(seen, left)
+    return (found.sum(axis=-2) * counts).sum(axis=-1, keepdims=True)
 
 
 class SparseModel(nn.Module):
@@ -89,8 +113,8 @@ class SparseModel(nn.Module):
 
 
 def _join(
-    hashes: UInt32[Array, "*parts templates"], *contexts: Where
-) -> UInt32[Array, "*parts features"]:
+    hashes: UInt32[Array, "batch *parts templates"], *contexts: Where
+) -> UInt32[Array, "batch *parts features"]:
     """Every template joined with each context in turn."""
     stacked = jnp.stack(jnp.broadcast_arrays(*contexts), axis=-1)
     salts = mix(stacked * len(contexts) + np.arange(len(contexts))[(None,) * (stacked.ndim - 1)])
@@ -98,11 +122,11 @@ def _join(
     return joined.reshape(*joined.shape[:-2], -1)
 
 
-def _direction(start: Where, end: Where) -> Int[Array, "*parts"]:
+def _direction(start: Where, end: Where) -> Int[Array, "batch *parts"]:
     return jnp.less(start, end).astype(jnp.int32)
 
 
-def _reach(start: Where, end: Where) -> Int[Array, "*parts"]:
+def _reach(start: Where, end: Where) -> Int[Array, "batch *parts"]:
     """The direction and the class of the distance, as one number."""
     distance = jnp.abs(end - start)
     return 2 * sum(distance > limit for limit in DISTANCE_LIMITS) + _direction(start, end)

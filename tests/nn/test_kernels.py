@@ -15,13 +15,18 @@ from jaxparse.decoders._native import Kernels, kernels
 from jaxparse.nn import _native
 from jaxparse.nn._dense import dense, dense_transposed
 from jaxparse.nn._int8 import int8_product, quantise
+from jaxparse.nn._parts import ROLES, dense_table
 from jaxparse.nn._recurrence import Weights, _outer, lstms
+from jaxparse.nn._scorers import LabelMLP, NeuralScorer, PartMLP
+from jaxparse.nn._sparse import SparseScorer
 from tests.decoders.cases import needs_kernels
+from tests.support import random_tokens
 
 pytestmark = needs_kernels
 
 # Rows that are full, empty and packed, and sentences of one word.
 MASK = np.array([[c == "x" for c in row] for row in ("xxxxxxx", ".......", "xx.xxx.", ".x.x..x")])
+TOKENS = random_tokens([6, 3], size=7, words=6, tags=11)
 
 
 @pytest.fixture(params=kernels().instruction_sets)
@@ -42,7 +47,7 @@ def by_definition(function, *arguments):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_native, "kernels", lambda: Kernels(missing="the test says so"))
         lowered = jax.jit(lambda *given: function(*given)).lower(*arguments)
-    assert "jaxparse_" not in lowered.as_text()
+    assert "@jaxparse_" not in lowered.as_text()
     return lowered.compile()(*arguments)
 
 
@@ -152,6 +157,59 @@ def test_stacked_int8_matrices_can_be_scanned():
     x, stack = normal(3, 8), normal(2, 8, 8)
     found, _ = jax.lax.scan(lambda x, kernel: (dense(x, kernel), None), x, quantise(stack))
     assert_array_equal(found, dense(dense(x, quantise(stack[0])), quantise(stack[1])))
+
+
+def some_scores(scorer):
+    """Whole tables, and loose parts whose positions go beyond both ends."""
+    rng, (batch, size) = np.random.default_rng(0), TOKENS.words.shape
+    loose = {role: rng.integers(-1, size + 1, (batch, 9)) for role in ROLES["grand_siblings"]}
+    return (
+        [dense_table(scorer, table, batch, size) for table in ROLES],
+        scorer.score("arcs", loose),
+        scorer.score("grand_siblings", {role: where[:, 0] for role, where in loose.items()}),
+        scorer.label(loose["head"][:, :size]),
+    )
+
+
+def mlp_scorer():
+    def part(roles):
+        factors = {r: np.exp(normal(*TOKENS.words.shape, 21, seed=i)) for i, r in enumerate(roles)}
+        return PartMLP(factors, normal(21))
+
+    states = normal(*TOKENS.words.shape, 2)
+    label = LabelMLP(states, states, normal(2, 3), normal(3))
+    return NeuralScorer({table: part(roles) for table, roles in ROLES.items()}, label)
+
+
+def sparse_scorer():
+    """With so few weights, many rows of them wrap round the end."""
+    return SparseScorer(normal(256), TOKENS, 11, 19)
+
+
+@functools.cache
+def defined_scores(scorer):
+    return by_definition(lambda: some_scores(scorer()))
+
+
+@every_instruction_set
+@pytest.mark.parametrize("scorer", [mlp_scorer, sparse_scorer])
+def test_scores_of_parts_equal_their_definitions(scorer):
+    wanted = defined_scores(scorer)
+    assert_all_close(jax.jit(lambda: some_scores(scorer()))(), wanted)
+
+
+def test_arrays_that_do_not_fit_are_refused_before_a_kernel_reads_them():
+    _, inputs, mask, _ = layer(MASK, 3)
+    options = {"bias": None, "transposed": False}
+    for x, matrix in [
+        (inputs[:2], normal(5, 3)),
+        (inputs, normal(4, 3)),
+        (inputs, quantise(normal(9, 3))),
+    ]:
+        with pytest.raises(ValueError, match="do not fit"):
+            _native.dense(x, matrix, mask=mask, **options)
+    with pytest.raises(ValueError, match="a row for each of the 2 sentences"):
+        _native.mlp([normal(2, 4, 3)] * 2, [np.zeros((3, 1), np.int32)] * 2, normal(3))
 
 
 def test_the_scans_serve_vmap_and_second_derivatives():

@@ -13,7 +13,7 @@ import pytest
 from scipy import sparse
 
 from jaxparse.nn import _templates as templates
-from jaxparse.nn._hashing import VERSION, hash_templates
+from jaxparse.nn._hashing import VERSION, hash_terms
 from jaxparse.nn._parts import ROLES
 from jaxparse.nn._sparse import SparseScorer
 from jaxparse.nn._tokens import PADDING, Tokens
@@ -102,9 +102,9 @@ def test_each_label_has_weights_of_its_own():
 
 def test_hashes_do_not_depend_on_padding():
     padded = jax.tree.map(lambda column: np.pad(column, ((0, 0), (0, 3))), TOKENS)
-    where = dict(zip("hmLR", np.array([0, WORDS, 0, WORDS])[:, None, None], strict=True))
-    short, long = (hash_templates("arcs", templates.ARCS, t, where) for t in (TOKENS, padded))
-    np.testing.assert_array_equal(short, long)
+    short, long = (hash_terms("arcs", templates.ARCS, tokens) for tokens in (TOKENS, padded))
+    for letter in "hmLR":
+        np.testing.assert_array_equal(short[letter], long[letter][:, : WORDS + 1])
 
 
 def test_features_keep_their_weights_within_a_hash_version():

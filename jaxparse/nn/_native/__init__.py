@@ -22,14 +22,24 @@ from jaxparse.decoders._varying import varying_like
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ABSENT = np.zeros(0, np.float32)
+_DTYPES = np.float32, np.int32, np.uint32, np.bool_
 # The parts of a long sum, which threads can add up side by side.
 _SHARES = 16
 
 
 def dense(x: Any, matrix: Any, bias: Any, mask: Any, *, transposed: bool) -> Array:
-    columns = matrix.scales if isinstance(matrix, tuple) else matrix.T if transposed else matrix
-    shapes = [(*mask.shape, columns.shape[-1])]
-    return _call("dense", shapes, mask, np.bool_(transposed), x, matrix, bias)[0]
+    if isinstance(matrix, tuple):
+        columns, fits = len(matrix.scales), matrix.words.shape[1] == 2 * -(-x.shape[-1] // 8)
+    else:
+        rows, columns = matrix.shape[:: -1 if transposed else 1]
+        fits = rows == x.shape[-1]
+    if not fits or mask.shape != x.shape[:-1]:
+        raise ValueError(
+            f"inputs of shape {x.shape} do not fit the layer's weights, or a mask of shape "
+            f"{mask.shape}"
+        )
+    arguments = mask, np.bool_(transposed), x, matrix, bias
+    return _call("dense", [(*mask.shape, columns)], *arguments)[0]
 
 
 def outer(left: Any, right: Any, mask: Any) -> tuple[Array, Array]:
@@ -50,6 +60,28 @@ def lstm(weights: Any, projected: Any, mask: Any, *, traced: bool) -> tuple[Arra
 def lstm_back(weights: Any, traces: Any, d_hidden: Any, mask: Any) -> list[Array]:
     given = [(w.recurrent, w.keep, *trace[:2]) for w, trace in zip(weights, traces, strict=True)]
     return _call("lstm_back", [trace[0].shape for trace in traces], mask, d_hidden, given)
+
+
+def mlp(factors: Any, positions: Any, output: Any) -> Array:
+    return _call("mlp", [_parts(factors, positions)], output, factors, positions)[0]
+
+
+def features(
+    weights: Any, terms: Any, positions: Any, contexts: Any, seen: Any, *, width: int
+) -> Array:
+    shape = *_parts(terms, [*positions, *contexts]), width
+    return _call("features", [shape], weights, seen, terms, positions, contexts)[0]
+
+
+def _parts(per_word: Any, numbers: Any) -> tuple[int, ...]:
+    shapes, batch = [array.shape for array in numbers], len(per_word[0])
+    is_alike = len(set(map(len, shapes))) == 1 and {shape[:1] for shape in shapes} == {(batch,)}
+    if not is_alike or any(array.dtype != np.int32 for array in numbers):
+        raise ValueError(
+            f"positions must be arrays of integers with the same number of axes, and a row for "
+            f"each of the {batch} sentences; got the shapes {shapes}"
+        )
+    return np.broadcast_shapes(*shapes)
 
 
 def squared_norm(tree: Any) -> Array:
@@ -100,8 +132,7 @@ def on_cpu(kernel: Callable[..., Any]) -> Callable[[Function], Function]:
 
 def _suits_kernels(array: Any) -> bool:
     found = jax.typeof(array)
-    is_whole = not any(found.sharding.spec)
-    return found.dtype in (np.float32, np.int32, np.bool_) and found.size > 0 and is_whole
+    return found.dtype in _DTYPES and found.size > 0 and not any(found.sharding.spec)
 
 
 class _Call(NamedTuple):

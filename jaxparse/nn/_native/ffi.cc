@@ -40,6 +40,34 @@ class Arrays {
     return {rows, columns, nullptr, false, take<int32_t>(), take(), take()};
   }
 
+  template <class T>
+  PerWord<T> take_per_word() {
+    const auto shape = all_[next_].dimensions();
+    return {take<T>(), shape.size() > 1 ? shape[1] : 0, shape.back()};
+  }
+
+  // All the arrays up to the next one of integers.
+  template <class T>
+  std::vector<PerWord<T>> take_roles() {
+    std::vector<PerWord<T>> roles;
+    while (all_[next_].element_type() != ffi::S32) roles.push_back(take_per_word<T>());
+    return roles;
+  }
+
+  // All the rest, which have the same rank and broadcast.
+  Parts take_parts() {
+    Parts parts = {std::vector<Index>(all_[next_].dimensions().size(), 1), {}};
+    while (!empty()) {
+      const auto shape = all_[next_].dimensions();
+      std::vector<Index> strides(shape.size());
+      for (Index axis = shape.size() - 1, stride = 1; axis >= 0; stride *= shape[axis--]) {
+        if (shape[axis] > 1) strides[axis] = stride, parts.shape[axis] = shape[axis];
+      }
+      parts.numbers.push_back({take<int32_t>(), strides});
+    }
+    return parts;
+  }
+
  private:
   std::vector<ffi::AnyBuffer> all_;
   size_t next_ = 0;
@@ -60,7 +88,7 @@ ffi::Future run(ffi::ThreadPool pool, const std::vector<Problem>& problems, doub
       JAXPARSE_CALL(set, run(problems[task / shares], {task % shares, shares}));
       return ffi::Error::Success();
     } catch (const std::bad_alloc&) {
-      return ffi::Error(ffi::ErrorCode::kResourceExhausted, "Out of memory for a matrix product");
+      return ffi::Error(ffi::ErrorCode::kResourceExhausted, "Out of memory in a layer");
     }
   });
 }
@@ -127,6 +155,27 @@ ffi::Future lstm_back(ffi::ThreadPool pool, Arrays in, Arrays out) {
          out.take()});
   }
   return run_directions(pool, passes);
+}
+
+ffi::Future mlp(ffi::ThreadPool pool, Arrays in, Arrays out) {
+  constexpr double kTermsPerUnit = 8;
+  const float* const output = in.take();
+  const auto factors = in.take_roles<float>();
+  const PartMlp problem = {in.take_parts(), factors, output, out.take()};
+  const Index parts = problem.parts.count();
+  return run<PartMlp>(pool, {problem}, kTermsPerUnit * parts * factors[0].size, parts, false);
+}
+
+ffi::Future features(ffi::ThreadPool pool, Arrays in, Arrays out) {
+  constexpr double kTermsPerFeature = 100;
+  const Index count = in.width();
+  const float* const weights = in.take();
+  const auto seen = in.take_per_word<float>();
+  const auto terms = in.take_roles<uint32_t>();
+  const Index width = seen.values ? seen.size : out.width();
+  const Features problem = {in.take_parts(), terms, weights, count, width, seen, out.take()};
+  const Index parts = problem.parts.count();
+  return run<Features>(pool, {problem}, kTermsPerFeature * parts * terms[0].size, parts, false);
 }
 
 // A task takes its share of every array. The shares are fixed, so the threads change no sum.
@@ -203,6 +252,8 @@ JAXPARSE_TARGET(dense, 1)
 JAXPARSE_TARGET(outer, 1)
 JAXPARSE_TARGET(lstm, 1)
 JAXPARSE_TARGET(lstm_back, 1)
+JAXPARSE_TARGET(mlp, 1)
+JAXPARSE_TARGET(features, 1)
 JAXPARSE_TARGET(squares, 1)
 JAXPARSE_TARGET(update, 1)
 

@@ -2,6 +2,7 @@
 
 #include "dense.h"
 #include "lstm.h"
+#include "parts.h"
 #include "update.h"
 
 namespace jaxparse::INSTRUCTION_SET {
@@ -25,6 +26,17 @@ void run(const Forward& lstm, Share share) {
 }
 
 void run(const Backward& lstm, Share share) { backward(lstm, share); }
+
+void run(const PartMlp& mlp, Share share) {
+  const Index roles = mlp.factors.size();
+  (roles == 2 ? mlp_scores<2> : roles == 3 ? mlp_scores<3> : mlp_scores<4>)(mlp, share);
+}
+
+void run(const Features& features, Share share) {
+  if (features.width > 1 || features.seen.values) return sum_rows_of_weights(features, share);
+  const Index letters = features.terms.size();
+  (letters == 2 ? sum_weights<2> : letters == 3 ? sum_weights<3> : sum_weights<4>)(features, share);
+}
 
 void run(const Squares& problem, Share share) {
   add_squares(problem, share.of_columns(problem.size), *problem.total);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <vector>
 
 #include "decoders/_native/problem.h"
 
@@ -85,6 +86,56 @@ struct Backward : Direction {
   float* d_totals;
 };
 
+// An array [sentence, word, size]. A position beyond either end stands for that end.
+template <class T>
+struct PerWord {
+  const T* values;
+  Index words, size;
+
+  const T* at(Index sentence, Index position) const {
+    return values + (sentence * words + std::clamp<Index>(position, 0, words - 1)) * size;
+  }
+};
+
+constexpr int kMostNumbers = 6;  // Four positions and two contexts.
+
+// An array of parts, with sentences along its first axis, and the integers that describe each.
+struct Parts {
+  // The stride is 0 along an axis that is broadcast.
+  struct Numbers {
+    const int32_t* values;
+    std::vector<Index> strides;
+  };
+
+  std::vector<Index> shape;
+  std::vector<Numbers> numbers;
+
+  Index count() const {
+    Index product = 1;
+    for (Index size : shape) product *= size;
+    return product;
+  }
+};
+
+// A part's numbers are the positions of its roles.
+struct PartMlp {
+  Parts parts;
+  std::vector<PerWord<float>> factors;
+  const float* output;
+  float* scores;
+};
+
+// A part's numbers are the positions of the templates' letters, and then its contexts.
+struct Features {
+  Parts parts;
+  std::vector<PerWord<uint32_t>> terms;
+  const float* weights;
+  Index count;          // Of the weights, which is a power of two.
+  Index width;          // So many weights in a row belong to each feature.
+  PerWord<float> seen;  // May be absent.
+  float* scores;
+};
+
 // Adds the squares of one share of the values to that share's total.
 struct Squares {
   Index size;
@@ -115,6 +166,8 @@ struct Update {
   void run(const Outer&, Share);          \
   void run(const Forward&, Share);        \
   void run(const Backward&, Share);       \
+  void run(const PartMlp&, Share);        \
+  void run(const Features&, Share);       \
   void run(const Squares&, Share);        \
   void run(const Update&, Share);         \
   }

@@ -1,4 +1,5 @@
-// An optimiser's step, in one pass over the weights. Optax's, in _training/optimizer.py, defines it.
+// An optimiser's step, in one pass over the weights. Optax's, in _training/optimizer.py, defines
+// it.
 #pragma once
 
 #include "arithmetic.h"
