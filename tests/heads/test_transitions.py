@@ -1,14 +1,15 @@
-"""The transition-based parsers as users meet them. Their weights here are random."""
+"""The transition-based parsers as users meet them."""
 
 import jax
 import numpy as np
 import pytest
 
+import jaxparse
 from jaxparse import JaxparseError, Parser, Recipe
 from jaxparse._recipes import continue_from
 from jaxparse._stages import new_stage
 from jaxparse.treebank import check_tree, is_projective
-from tests.support import params_of, predictor_of, sample, tagged, tiny, untrained
+from tests.support import chinese, params_of, predictor_of, sample, tagged, tiny, untrained, weights
 
 
 @pytest.fixture(scope="module")
@@ -71,3 +72,25 @@ def test_partial_trees_stay_open_for_the_dynamic_oracle_and_are_refused_by_the_s
     assert (moved.oracle != moved.heads).sum() == 1
     with pytest.raises(JaxparseError, match="char-transition learns from whole trees only"):
         new_stage(tiny("char-transition"), sentences)[0].training_set(sentences)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="accelerators sum in no fixed order")
+@pytest.mark.parametrize("name", ["lstm2-transition", "char-transition"])
+def test_an_interrupted_run_ends_as_it_would_have_and_loads(name, tmp_path):
+    recipe = tiny(name, "encoder.layers=1", "training.epochs=3", "training.batch_size=4")
+    sentences = (sample if recipe.units == "words" else chinese)("train", longest=8)
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    whole = jaxparse.train(recipe, sentences).parser
+    with pytest.raises(KeyboardInterrupt):
+        jaxparse.train(recipe, sentences, out=tmp_path, on_epoch=interrupt)
+    epochs = []
+    jaxparse.train(recipe, sentences, out=tmp_path, on_epoch=epochs.append)
+    assert len(epochs) == 2
+    loaded = Parser.load(tmp_path, settings=["decoder.beam=3"])
+    assert all(map(np.array_equal, weights(loaded), weights(whole)))
+    for sentence in loaded.parse(sentences):
+        check_tree(sentence)
