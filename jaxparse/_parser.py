@@ -238,7 +238,7 @@ def _joined(trained: Trained) -> Stages:
 
 
 def _placed(stages: Stages) -> Stages:
-    return [(predictor, predictor.devices.replicate(params)) for predictor, params in stages]
+    return [(predictor, predictor.place(params)) for predictor, params in stages]
 
 
 def as_sentence(sentence: Input) -> Sentence:

@@ -35,7 +35,9 @@ def load(directory: Path, settings: Settings = ()) -> Trained:
 
     def restore(model: Model) -> tuple[Stage, Params]:
         recipe = model.recipe or manifest.recipe
-        if recipe.units != "text":  # A tokenizer has no settings that a user can name.
+        if recipe.units == "text":  # A tokenizer has no settings of its own that a user can name.
+            recipe = recipe.override({"int8": override_search(manifest.recipe, settings).int8})
+        else:
             recipe = override_search(recipe, settings)
         try:
             stage = Stage(recipe, model.counts, model.calibration)

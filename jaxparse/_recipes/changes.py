@@ -11,6 +11,7 @@ from jaxparse._recipes.sections import DecoderConfig
 # What may differ when a trained model is run, and besides that when it is trained further.
 _RUN_SETTINGS = (
     *("decoder.exact_up_to", "decoder.candidates", "decoder.beam", "decoder.backend"),
+    "int8",
     *("sparse.weight", "encoder.dtype", "scorer.dtype", "pretrained.dtype", "pretrained.name"),
 )
 # The same for a model with a transformer, though they may be None.

@@ -36,7 +36,7 @@ NEURAL_SECTIONS = ("embeddings", "scorer", "tagger", "sparse")
 # Later settings, which a dump has only where they are not at their defaults.
 ADDED = (
     *("decoder.backend", "training.max_cells", "training.punctuation_tags"),
-    *("training.micro_batches", "training.steps_per_dispatch"),
+    *("training.micro_batches", "training.steps_per_dispatch", "training.precision", "int8"),
     *("pretrained.dropout", "pretrained.dtype", "tagger.columns", "decoder.pruning_loss"),
     *("pretrained.match_case", "pretrained.layers", "pretrained.int8", "pretrained.batch_pieces"),
     *("pretrained.trained_layers", "pretrained.rematerialize"),
@@ -86,8 +86,8 @@ def write(dump: Fields, flat: Mapping[str, Any], defaults: Mapping[str, Any]) ->
         for homes in aliases("lstm").values():
             implied |= {home: flat[homes[0]] for home in homes if not home.startswith("encoder.")}
     for key, value in implied.items():
-        section, name = key.split(".")
+        section, _, name = key.rpartition(".")
         if flat.get(key, value) == value:
-            dump.get(section, {}).pop(name, None)
+            (dump.get(section, {}) if section else dump).pop(name, None)
     unused = NEURAL_SECTIONS if flat["encoder.kind"] == "sparse" else ()
     return {name: value for name, value in dump.items() if value != {} and name not in unused}

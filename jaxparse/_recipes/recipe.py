@@ -45,6 +45,8 @@ class Recipe(Section):
     tagger: sections.TaggerConfig = sections.TaggerConfig()
     decoder: sections.AnyDecoder = DecoderConfig()
     loss: Literal["margin", "crf", "heads"] = "margin"
+    # Whether a CPU predicts with 8-bit integers in the products of LSTMs and dense layers.
+    int8: bool = False
     training: sections.TrainingConfig = sections.TrainingConfig()
     tokenizer: sections.TokenizerConfig = sections.TokenizerConfig()
 

@@ -243,6 +243,8 @@ class TrainingConfig(Section):
     micro_batches: Annotated[int, Field(gt=0, le=1024)] = 1
     # Steps that one call of the devices runs. None leaves it to the device.
     steps_per_dispatch: Annotated[int, Field(gt=0, le=1024)] | None = None
+    # The narrowest type to which a device may round the operands of matrix products.
+    precision: Dtype = "bfloat16"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     optimizer: Literal["adam", "adagrad", "sgd"] = "adam"
     learning_rate: PositiveFloat = 1e-3

@@ -15,6 +15,7 @@ def stage_recipes(recipe: Recipe) -> list[Recipe]:
     if not config.enabled:
         return [recipe]
     settings = {
+        "int8": recipe.int8,
         "embeddings": {"word_size": config.character_size, "ngram_size": config.feature_size},
         "encoder": {
             "layers": config.layers,
@@ -26,6 +27,7 @@ def stage_recipes(recipe: Recipe) -> list[Recipe]:
             "epochs": min(config.epochs, recipe.training.epochs),
             "batch_size": config.batch_size,
             "learning_rate": config.learning_rate,
+            "precision": recipe.training.precision,
             "seed": recipe.training.seed,
         },
     }

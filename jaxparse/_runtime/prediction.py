@@ -70,6 +70,9 @@ class Predictor:
         # In each device's batch. None leaves it to the device.
         self.batch_tokens: int | None = None
 
+    def place(self, params: Any) -> Any:
+        return self.devices.replicate(self.stage.for_prediction(params))
+
     def queries(self, texts: Sequence[Text | Window], request: Request) -> list[Example]:
         """Unless asked to, they hold nothing of what is to be predicted."""
         if "forms" in self.stage.needs and any(isinstance(text, RawText) for text in texts):
@@ -114,7 +117,7 @@ class Predictor:
         keeps_arrays = request.analysis or request.confidence
         with explaining_memory("lower decoder.exact_up_to, decoder.candidates or decoder.beam"):
             queries = self.queries(texts, request) if queries is None else queries
-            shared = self.devices.replicate((params, np.array(request.confidence)))
+            shared = self.place(params), self.devices.replicate(np.array(request.confidence))
             batches = self._run(shared, queries, compiled_for(self.stage, request))
             with contextlib.closing(batches):
                 for members, predictions in batches:

@@ -47,7 +47,10 @@ class Ensemble:
         return identities if all(identities) else None
 
     def members(self, params: Sequence[Params]) -> list[tuple[Stage, Params]]:
-        return list(zip(self._stages, params, strict=True))
+        return [s.members(own)[0] for s, own in zip(self._stages, params, strict=True)]
+
+    def for_prediction(self, params: Sequence[Params]) -> list[Params]:
+        return list(map(Stage.for_prediction, self._stages, params))
 
     def packs(self, request: Request) -> bool:
         members: list[Stage | Head] = [*self._stages, *self.outputs]
@@ -62,7 +65,7 @@ class Ensemble:
     ) -> tuple[States, dict[str, Any]]:
         states = []
         members: dict[str, list[Any]] = {head.name: [] for head in self.outputs}
-        for (stage, weights), own in zip(self.members(params), tokens, strict=True):
+        for stage, weights, own in zip(self._stages, params, tokens, strict=True):
             encoded, scores = stage.scores(weights, own, lengths, mask)
             states.append(encoded)
             for head in stage.outputs:

@@ -18,13 +18,15 @@ from jaxparse._recipes import Recipe
 from jaxparse._registry import OURS
 from jaxparse._stages.calibration import Calibration
 from jaxparse._stages.network import Network
+from jaxparse.decoders._native import kernels
 from jaxparse.features._batches import Batch, Example, stack
 from jaxparse.features._inputs import Inputs
 from jaxparse.features._units import UNITS
 from jaxparse.features._vectors import read_vectors
 from jaxparse.features._vocabulary import Vocabularies, extend
 from jaxparse.nn._dropout import SEEDS, Seeds
-from jaxparse.nn._tokens import CONSTANTS, Lengths, Mask, States, Tokens
+from jaxparse.nn._int8 import INT8, quantise_all
+from jaxparse.nn._tokens import CONSTANTS, TRANSFORMER, Lengths, Mask, States, Tokens
 from jaxparse.treebank import Sentence
 
 Params = dict[str, Any]
@@ -61,7 +63,14 @@ class Stage:
         return hashlib.sha256(described.encode()).hexdigest()
 
     def members(self, params: Params) -> list[tuple["Stage", Params]]:
-        return [(self, params)]
+        return [(self, {name: each for name, each in params.items() if name != INT8})]
+
+    def for_prediction(self, params: Params) -> Params:
+        """With the matrices in int8 too, if the recipe asks for that and the kernels can run it."""
+        can_run = jax.default_backend() == "cpu" and not kernels().missing
+        if INT8 in params or not (self.recipe.int8 and can_run):
+            return params
+        return params | {INT8: quantise_all({k: v for k, v in params.items() if k != TRANSFORMER})}
 
     def packs(self, request: Request) -> bool:
         """Whether it can predict several sentences in one row of a batch."""
@@ -111,7 +120,7 @@ class Stage:
             states = self.inputs.contextual.states(params, tokens.contextual, seeds)
             tokens = tokens._replace(contextual=states)
         constants = jax.lax.stop_gradient(params.get(CONSTANTS, {}))
-        variables, rngs = {"params": params, CONSTANTS: constants}, None
+        variables, rngs = {"params": params, CONSTANTS: constants, INT8: params.get(INT8, {})}, None
         if seeds is not None:  # The stream is for an encoder that uses Flax's own dropout.
             variables[SEEDS], rngs = {"sentences": seeds}, {"dropout": jax.random.key(seeds[0])}
         result: Any = self.network.apply(

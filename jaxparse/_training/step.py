@@ -22,6 +22,7 @@ from jaxparse._training.feeding import Stacked, in_dispatches, prefetch
 from jaxparse._training.optimizer import optimizer, squared_norm, update
 from jaxparse.features import Batch, Batches
 from jaxparse.nn._dropout import Seeds, seeds_at_step
+from jaxparse.nn._native import matmul_precision
 from jaxparse.nn._tokens import CONSTANTS
 
 # On an accelerator. On a CPU a dispatch costs nothing beside a step.
@@ -98,7 +99,8 @@ def gradients(stage: Stage, devices: Devices, state: TrainState, batch: Batch) -
 
     seeds = seeds_at_step(state.seed, state.steps + 1, len(batch.lengths))
     summed = devices.over_rows(accumulate, summed=True)
-    total, by_weight = summed((state.params, state.constants), (batch, seeds))
+    with jax.default_matmul_precision(matmul_precision() or stage.recipe.training.precision):
+        total, by_weight = summed((state.params, state.constants), (batch, seeds))
     return Gradients(total, by_weight, jnp.sum(batch.lengths))
 
 

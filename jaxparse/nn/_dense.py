@@ -5,10 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
+from jaxparse.decoders._varying import varying_like
 from jaxparse.nn import _native
 from jaxparse.nn._int8 import INT8, Int8, int8_product
 from jaxparse.nn._tokens import AnyArray
@@ -43,16 +45,51 @@ def dense(
     x: Float[AnyArray, "*rows a"], kernel: Matrix, bias: Bias = None, mask: IsReal | None = None
 ) -> Float[Array, "*rows b"]:
     """`x @ kernel + bias`. Where `mask` is false the result is zero, and costs a CPU nothing."""
-    if mask is None and not isinstance(kernel, Int8):
+    rounds = _native.may_round() and not isinstance(kernel, Int8) and x.dtype == kernel.dtype
+    if mask is None and not (rounds or isinstance(kernel, Int8)):
         return _affine(x, kernel, bias)  # With no rows to skip, XLA's product is as fast.
     mask = jnp.ones(x.shape[:-1], bool) if mask is None else jnp.asarray(mask, bool)
+    arguments = x, kernel, bias, mask
+    if rounds:
+        return _rounded(*varying_like(arguments, arguments))
+    return _masked(*arguments, transposed=False)
+
+
+@jax.custom_vjp
+def _rounded(
+    x: Float[AnyArray, "*rows a"], kernel: Matrix, bias: Bias, mask: IsReal
+) -> Float[Array, "*rows b"]:
+    """Its gradient is written out, so that the kernels compute that too."""
     return _masked(x, kernel, bias, mask, transposed=False)
+
+
+def _backward(arguments: Any, d_result: Float[AnyArray, "*rows b"]) -> tuple[Any, ...]:
+    x, kernel, bias, mask = arguments
+    d_kernel, d_bias = outer(x, d_result, mask)
+    return (
+        dense_transposed(d_result, kernel, mask),
+        d_kernel,
+        None if bias is None else d_bias,
+        None,
+    )
+
+
+_rounded.defvjp(lambda *arguments: (_rounded(*arguments), arguments), _backward)
 
 
 def dense_transposed(
     x: Float[AnyArray, "*rows a"], kernel: Float[AnyArray, "b a"], mask: IsReal
 ) -> Float[Array, "*rows b"]:
     return _masked(x, kernel, None, mask, transposed=True)
+
+
+@_native.on_cpu(_native.outer)
+def outer(
+    left: Float[AnyArray, "*rows a"], right: Float[AnyArray, "*rows b"], mask: IsReal
+) -> tuple[Float[Array, "a b"], Float[Array, " b"]]:
+    """Over all real rows, the sum of the outer products, and the sum of `right`."""
+    right, rows = jnp.where(mask[..., None], right, 0), tuple(range(mask.ndim))
+    return jnp.tensordot(left, right.astype(left.dtype), (rows, rows)), right.sum(rows)
 
 
 @_native.on_cpu(_native.dense)

@@ -5,12 +5,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jaxparse.nn._dense import Dense
 from jaxparse.nn._dropout import SentenceDropout, uniform
 from jaxparse.nn._tokens import CONSTANTS, PADDING, UNKNOWN, AnyArray, Bag, Ids, States
 
 Symbols = Int[AnyArray, "*shape"]
 
-NORMAL = nn.initializers.normal(0.1)
+NORMAL, LECUN = nn.initializers.normal(0.1), nn.initializers.lecun_normal()
 
 
 class _Table(nn.Module):
@@ -65,7 +66,7 @@ class FrozenVectors(nn.Module):
     @nn.compact
     def __call__(self, ids: Ids) -> States:
         table = self.variable(CONSTANTS, "table", jnp.zeros, self.shape, jnp.float16).value
-        return nn.Dense(self.size)(table[ids].astype(jnp.float32))
+        return Dense(self.size, kernel_init=LECUN)(table[ids].astype(jnp.float32))
 
 
 class LayerMix(nn.Module):
@@ -83,4 +84,4 @@ class LayerMix(nn.Module):
         scaled = (layers - mean[None, None]) * (weights[:, None] / deviation)[None, None]
         dropout = SentenceDropout.of(self, self.dropout, len(layers), train=train)
         # Adam moves all of a unit's many weights at once, so the output is scaled down.
-        return nn.Dense(self.size)(dropout.elements("mix", scaled.sum(axis=2))) / 4
+        return Dense(self.size, kernel_init=LECUN)(dropout.elements("mix", scaled.sum(axis=2))) / 4

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxparse.nn._dense import Dense, dense
 from jaxparse.nn._dropout import SentenceDropout
 from jaxparse.nn._lstm import DecoderLSTM, unroll
 from jaxparse.nn._recurrence import Weights
@@ -37,7 +38,7 @@ class Layer(NamedTuple):
     bias: Float[AnyArray, " size"]
 
     def __call__(self, values: Decoded) -> Decoded:
-        return nn.elu(values @ self.kernel + self.bias[None, None])
+        return nn.elu(dense(values, self.kernel, self.bias))
 
 
 @struct.dataclass
@@ -112,7 +113,7 @@ class PointerNetwork(nn.Module):
             return Layer(kernel, self.param(f"{name}_bias", zeros, (size,)))
 
         # The paper's terms without the child are the same for every child, and so are left out.
-        attention = nn.Dense(arc_size + 1, False, kernel_init=zeros, name="attention")
+        attention = Dense(arc_size + 1, False, kernel_init=zeros, name="attention")
         return Pointer(
             states=states,
             gammas={role: gamma(role) for role in self.roles},

@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxparse.decoders._varying import varying_like
 from jaxparse.nn import _native
-from jaxparse.nn._dense import Matrix, dense, dense_transposed
+from jaxparse.nn._dense import Matrix, dense, dense_transposed, outer
 from jaxparse.nn._tokens import AnyArray, Mask, States
 
 State = Float[Array, "batch size"]
@@ -80,8 +80,8 @@ def _backward(saved: Any, d_hidden: States) -> tuple[list[Weights], States, None
     d_totals = _recur_back(weights, residuals, d_hidden, mask)
     d_weights, d_inputs = [], jnp.zeros_like(inputs)
     for w, (_, _, fed_back), d_total in zip(weights, residuals, d_totals, strict=True):
-        d_input, d_bias = _outer(inputs.astype(w.input.dtype), d_total, mask)
-        d_recurrent, _ = _outer(fed_back.astype(w.recurrent.dtype), d_total, mask)
+        d_input, d_bias = outer(inputs.astype(w.input.dtype), d_total, mask)
+        d_recurrent, _ = outer(fed_back.astype(w.recurrent.dtype), d_total, mask)
         d_keep = jax.tree.map(jnp.zeros_like, w.keep)
         d_weights.append(Weights(d_input, d_recurrent, d_bias, d_keep))
         d_inputs += dense_transposed(d_total, w.input, mask)
@@ -161,15 +161,6 @@ def _recur_back(
     transposed = [w._replace(recurrent=jnp.transpose(w.recurrent)) for w in weights]
     given = list(zip(d_outputs, local, strict=True))
     return _scan_each(_step_back, transposed, (zeros, zeros), given, reverse=True)
-
-
-@_native.on_cpu(_native.outer)
-def _outer(
-    left: Float[AnyArray, "batch N a"], right: Float[Array, "batch N b"], mask: Mask
-) -> tuple[Float[Array, "a b"], Float[Array, " b"]]:
-    """Over all real positions, the sum of the outer products, and the sum of `right`."""
-    right = jnp.where(mask[..., None], right, 0)
-    return jnp.einsum("bna,bnc->ac", left, right.astype(left.dtype)), right.sum((0, 1))
 
 
 def _scan_each(

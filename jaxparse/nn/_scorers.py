@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from jaxparse.decoders import Scores
 from jaxparse.nn import _native
-from jaxparse.nn._dense import Dense
+from jaxparse.nn._dense import Dense, dense
 from jaxparse.nn._dropout import SentenceDropout
 from jaxparse.nn._parts import (
     ROLES,
@@ -205,7 +205,7 @@ def biaffine(
     kernel: Float[AnyArray, "size classes size"],
     right: Float[Array, "*rows size"],
 ) -> Float[Array, "*rows classes"]:
-    by_class = left.reshape(-1, len(kernel)) @ kernel.reshape(len(kernel), -1)
+    by_class = dense(left, kernel.reshape(len(kernel), -1))
     by_class = by_class.reshape(*left.shape[:-1], *kernel.shape[1:])
     return jnp.einsum("...cs,...s->...c", by_class, right)
 

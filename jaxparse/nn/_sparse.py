@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Float, Int, UInt32
+from jaxtyping import Array, Float, UInt32
 
 from jaxparse.nn import _native
 from jaxparse.nn import _templates as templates
@@ -122,11 +122,11 @@ def _join(
     return joined.reshape(*joined.shape[:-2], -1)
 
 
-def _direction(start: Where, end: Where) -> Int[Array, "batch *parts"]:
+def _direction(start: Where, end: Where) -> Where:
     return jnp.less(start, end).astype(jnp.int32)
 
 
-def _reach(start: Where, end: Where) -> Int[Array, "batch *parts"]:
+def _reach(start: Where, end: Where) -> Where:
     """The direction and the class of the distance, as one number."""
     distance = jnp.abs(end - start)
     return 2 * sum(distance > limit for limit in DISTANCE_LIMITS) + _direction(start, end)

@@ -13,10 +13,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxparse.decoders._native import Kernels, kernels
 from jaxparse.nn import _native
-from jaxparse.nn._dense import dense, dense_transposed
+from jaxparse.nn._dense import dense, dense_transposed, outer
 from jaxparse.nn._int8 import int8_product, quantise
 from jaxparse.nn._parts import ROLES, dense_table
-from jaxparse.nn._recurrence import Weights, _outer, lstms
+from jaxparse.nn._recurrence import Weights, lstms
 from jaxparse.nn._scorers import LabelMLP, NeuralScorer, PartMLP
 from jaxparse.nn._sparse import SparseScorer
 from tests.decoders.cases import needs_kernels
@@ -119,7 +119,7 @@ def test_a_batch_of_padding_has_no_states_and_no_gradients():
 
 
 # Around the edges of vectors, strips, panels and blocks of rows.
-SHAPES = [(1, 1, 1), (7, 9, 17), (23, 70, 65), (1000, 67, 130)]
+SHAPES = [(1, 1, 1), (7, 9, 17), (23, 70, 65), (37, 128, 49), (1000, 67, 130)]
 
 
 @every_instruction_set
@@ -130,8 +130,40 @@ def test_products_equal_numpys(rows, a, b):
     kept = mask[:, None].astype(np.float64)
     assert_all_close(dense(x, kernel, bias, mask), kept * (x @ kernel + bias))
     assert_all_close(dense_transposed(y, kernel, mask), kept * (y @ kernel.T), 1e-4)
-    found = _outer(x[None], y[None], mask[None])
+    found = outer(x[None], y[None], mask[None])
     assert_all_close(found, (x.T @ (kept * y), (kept * y).sum(0)), 1e-3)
+
+
+needs_amx = pytest.mark.skipif("amx" not in kernels().instruction_sets, reason="there is no AMX")
+
+
+def rounded(values):
+    return values.astype(jax.numpy.bfloat16).astype(np.float64)
+
+
+@needs_amx
+@pytest.mark.parametrize(("rows", "a", "b"), SHAPES)
+def test_amx_products_and_their_gradients_equal_numpys_on_rounded_operands(rows, a, b):
+    x, kernel, bias, y = normal(rows, a), normal(a, b, seed=1), normal(b), normal(rows, b, seed=2)
+    mask = np.arange(rows) % 5 < 4
+    with jax.default_matmul_precision("bfloat16"):
+        result, back = jax.vjp(lambda *given: dense(*given, mask), x, kernel, bias)
+        found = result, *back(y)
+    kept = mask[:, None].astype(np.float64)
+    d_x, d_kernel = kept * (rounded(y) @ rounded(kernel).T), rounded(x).T @ (kept * rounded(y))
+    wanted = kept * (rounded(x) @ rounded(kernel) + bias), d_x, d_kernel, (kept * y).sum(0)
+    assert_all_close(found, wanted, 1e-3 if rows > 100 else 1e-4)
+
+
+@needs_amx
+def test_an_lstm_rounds_only_where_it_may_and_then_changes_little():
+    arguments = layer(normal(40, 9) < 1.3, 37)
+    exact = with_gradients(*arguments)
+    with jax.default_matmul_precision("bfloat16"):
+        rough = with_gradients(*arguments)
+    for found, wanted in zip(jax.tree.leaves(rough), jax.tree.leaves(exact), strict=True):
+        error = np.linalg.norm(found - wanted) / np.linalg.norm(wanted) if wanted.any() else 1e-3
+        assert 1e-4 < error < 1e-2
 
 
 @every_instruction_set

@@ -15,14 +15,14 @@ namespace jaxparse {
 
 namespace ffi = xla::ffi;
 
-// A processor that has one of these has all before it.
-enum InstructionSet { kBaseline, kAvx2, kAvx512 };
+// A processor that has one of these has all before it. AMX is a part of the code for AVX-512.
+enum InstructionSet { kBaseline, kAvx2, kAvx512, kAmx };
 
 inline std::atomic<InstructionSet> chosen_set = kBaseline;
 
 #ifdef JAXPARSE_X86
 #define JAXPARSE_CALL(set, call) \
-  ((set) == kAvx512 ? avx512::call : (set) == kAvx2 ? avx2::call : baseline::call)
+  ((set) >= kAvx512 ? avx512::call : (set) == kAvx2 ? avx2::call : baseline::call)
 #else
 #define JAXPARSE_CALL(set, call) ((void)(set), baseline::call)
 #endif

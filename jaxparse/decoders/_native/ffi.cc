@@ -6,14 +6,34 @@
 
 #include "dispatch.h"
 
+#ifdef JAXPARSE_HAS_AMX
+#include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
+
 namespace jaxparse {
 namespace {
+
+// Linux lets a process use AMX once it has asked.
+[[maybe_unused]] bool may_use_amx() {
+#ifdef JAXPARSE_HAS_AMX
+  constexpr unsigned kWanted = bit_AMX_TILE | bit_AMX_INT8 | bit_AMX_BF16;
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;
+  unsigned unused, features;
+  return __get_cpuid_count(7, 0, &unused, &unused, &unused, &features) &&
+         (features & kWanted) == kWanted &&
+         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
+}
 
 InstructionSet best_instruction_set() {
 #ifdef JAXPARSE_X86
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     const bool wide = __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-    return wide ? kAvx512 : kAvx2;
+    return !wide ? kAvx2 : may_use_amx() ? kAmx : kAvx512;
   }
 #endif
   return kBaseline;
@@ -121,7 +141,8 @@ JAXPARSE_EXPORT XLA_FFI_Error* jaxparse_solve_1(XLA_FFI_CallFrame* frame) { retu
 
 // The names of this processor's instruction sets, the best last.
 JAXPARSE_EXPORT const char* jaxparse_instruction_sets() {
-  constexpr const char* kUpTo[] = {"baseline", "baseline avx2", "baseline avx2 avx512"};
+  constexpr const char* kUpTo[] = {"baseline", "baseline avx2", "baseline avx2 avx512",
+                                   "baseline avx2 avx512 amx"};
   return kUpTo[best_instruction_set()];
 }
 

@@ -4,6 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 
+// Older compilers come with assemblers that know neither AMX nor VNNI.
+#if defined(__x86_64__) && defined(__linux__) && __has_include(<amxtileintrin.h>)
+#define JAXPARSE_HAS_AMX
+#endif
+
 namespace jaxparse {
 
 using Index = std::ptrdiff_t;

@@ -27,6 +27,15 @@ _DTYPES = np.float32, np.int32, np.uint32, np.bool_
 _SHARES = 16
 
 
+def may_round() -> np.bool_:
+    """Whether the operands of products may be rounded to bfloat16, and that would be faster."""
+    return np.bool_(matmul_precision() == "bfloat16" and "amx" in kernels().instruction_sets)
+
+
+def matmul_precision() -> str | None:
+    return jax.config.values["jax_default_matmul_precision"]
+
+
 def dense(x: Any, matrix: Any, bias: Any, mask: Any, *, transposed: bool) -> Array:
     if isinstance(matrix, tuple):
         columns, fits = len(matrix.scales), matrix.words.shape[1] == 2 * -(-x.shape[-1] // 8)
@@ -38,13 +47,13 @@ def dense(x: Any, matrix: Any, bias: Any, mask: Any, *, transposed: bool) -> Arr
             f"inputs of shape {x.shape} do not fit the layer's weights, or a mask of shape "
             f"{mask.shape}"
         )
-    arguments = mask, np.bool_(transposed), x, matrix, bias
+    arguments = mask, np.bool_(transposed), x, may_round(), matrix, bias
     return _call("dense", [(*mask.shape, columns)], *arguments)[0]
 
 
 def outer(left: Any, right: Any, mask: Any) -> tuple[Array, Array]:
     shapes = [(left.shape[-1], right.shape[-1]), right.shape[-1:]]
-    products, sums = _call("outer", shapes, mask, left, right)
+    products, sums = _call("outer", shapes, mask, may_round(), left, right)
     return products, sums
 
 
@@ -52,13 +61,15 @@ def lstm(weights: Any, projected: Any, mask: Any, *, traced: bool) -> tuple[Arra
     size = len(weights[0].bias) // 4
     trace = [(*mask.shape, width) if traced else (0,) for width in (4 * size, size, size)]
     shapes = [(*mask.shape, len(weights) * size), *trace * len(weights)]
-    given = [(x, w.recurrent, w.keep, w.bias) for w, x in zip(weights, projected, strict=True)]
+    pairs = zip(weights, projected, strict=True)
+    given = [(x, may_round(), w.recurrent, w.keep, w.bias) for w, x in pairs]
     hidden, *traces = _call("lstm", shapes, mask, given)
     return hidden, [tuple(traces[i : i + 3]) for i in range(0, len(traces), 3) if traced]
 
 
 def lstm_back(weights: Any, traces: Any, d_hidden: Any, mask: Any) -> list[Array]:
-    given = [(w.recurrent, w.keep, *trace[:2]) for w, trace in zip(weights, traces, strict=True)]
+    pairs = zip(weights, traces, strict=True)
+    given = [(may_round(), w.recurrent, w.keep, *trace[:2]) for w, trace in pairs]
     return _call("lstm_back", [trace[0].shape for trace in traces], mask, d_hidden, given)
 
 
@@ -121,7 +132,7 @@ def on_cpu(kernel: Callable[..., Any]) -> Callable[[Function], Function]:
             if kernels().missing or not all(map(_suits_kernels, arrays)):
                 return definition(*arguments, **options)
             arrays = varying_like(arrays, arrays)
-            call = _Call(kernel, definition, inputs, tuple(options.items()))
+            call = _Call(kernel, definition, inputs, tuple(options.items()), matmul_precision())
             _, outputs = _result_types(call, *map(jax.typeof, arrays))
             return outputs.unflatten(_call_p.bind(*arrays, call=call))
 
@@ -140,14 +151,18 @@ class _Call(NamedTuple):
     definition: Callable[..., Any]
     inputs: Any
     options: tuple[tuple[str, Any], ...]
+    # That of the caller, whose context has ended when the call is lowered.
+    precision: str | None
 
     def by_kernel(self, *arrays: Any) -> Any:
-        return self.kernel(*self.inputs.unflatten(arrays), **dict(self.options))
+        return self._run(self.kernel, arrays)
 
     def by_definition(self, *arrays: Any) -> list[Array]:
-        return jax.tree.leaves(
-            self.definition(*self.inputs.unflatten(arrays), **dict(self.options))
-        )
+        return jax.tree.leaves(self._run(self.definition, arrays))
+
+    def _run(self, function: Callable[..., Any], arrays: Sequence[Any]) -> Any:
+        with jax.default_matmul_precision(self.precision):
+            return function(*self.inputs.unflatten(arrays), **dict(self.options))
 
 
 @functools.lru_cache(1024)

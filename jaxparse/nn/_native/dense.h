@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "products.h"
+#include "bfloat16.h"
 
 namespace jaxparse::INSTRUCTION_SET {
 
@@ -49,34 +49,30 @@ void dense(const Dense& problem, Range columns) {
 }
 
 // The slots are the depth of this product, so each block of them adds to the whole result.
-inline void outer(const Outer& problem, Range columns) {
-  constexpr Index kBlock = 384;
+template <class Product>
+void outer(const Outer& problem, Range columns) {
   const Index height = problem.left_size, pitch = problem.right_size;
   std::fill_n(problem.sums + columns.begin, columns.size(), 0.0f);
   bool is_first = true;
 
   Memory memory;
-  float* const packed_left = memory.array<float>(double(kBlock) * blocks(height, kStrip) * kStrip);
-  float* const packed_right = memory.array<float>(kBlock * kPanel);
-  const float** const starts = memory.array<const float*>(height);
-  each_block<kBlock>(problem.slots, [&](const Index* slots, Index count) {
-    const auto left_row = [&](Index k) { return problem.left + slots[k] * height; };
+  Product product(height, memory);
+  each_block<Product::kBlock>(problem.slots, [&](const Index* slots, Index count) {
     const auto right_row = [&](Index k) { return problem.right + slots[k] * pitch; };
-    const Strips<float> left = pack(left_row, count, {0, height}, packed_left);
-    for (Index row = 0; row < height; ++row) starts[row] = left.column(row);
-
+    product.take_left([&](Index k) { return problem.left + slots[k] * height; }, count);
     for (Index first = columns.begin; first < columns.end; first += kPanel) {
       const Index width = std::min(kPanel, columns.end - first);
-      const Strips<float> right = pack(right_row, count, {first, first + width}, packed_right);
       float *const products = problem.products + first, *const sums = problem.sums + first;
-      multiply<float>({starts, height, kStrip}, right, [=](Index row, Index column, Floats values) {
-        float* const at = products + row * pitch + column;
-        if (!is_first) values += load_first(width - column, at);
-        store_first(width - column, at, values);
-      });
+      product.times(right_row, count, {first, first + width},
+                    [=](Index row, Index column, Floats values) {
+                      float* const at = products + row * pitch + column;
+                      if (!is_first) values += load_first(width - column, at);
+                      store_first(width - column, at, values);
+                    });
       for (Index column = 0; column < width; column += kLanes) {
         Floats sum = load_first(width - column, sums + column);
-        for (Index k = 0; k < count; ++k) sum += load(right.column(column) + k * kStrip);
+        for (Index k = 0; k < count; ++k)
+          sum += load_first(width - column, right_row(k) + first + column);
         store_first(width - column, sums + column, sum);
       }
     }

@@ -35,9 +35,13 @@ class Arrays {
 
   Slots take_mask() { return {Index(all_[next_].element_count()), take<bool>()}; }
 
+  // The next array says whether floats may be rounded to bfloat16.
+  bool take_on_amx() { return *take<bool>() && chosen_set == kAmx; }
+
   Matrix take_matrix(Index rows, Index columns, bool transposed) {
-    if (all_[next_].element_type() == ffi::F32) return {rows, columns, take(), transposed};
-    return {rows, columns, nullptr, false, take<int32_t>(), take(), take()};
+    const bool on_amx = take_on_amx();
+    if (all_[next_].element_type() == ffi::F32) return {rows, columns, on_amx, take(), transposed};
+    return {rows, columns, chosen_set == kAmx, nullptr, false, take<int32_t>(), take(), take()};
   }
 
   template <class T>
@@ -73,6 +77,13 @@ class Arrays {
   size_t next_ = 0;
 };
 
+InstructionSet best_for_int8() {
+#ifdef JAXPARSE_HAS_AMX
+  if (__builtin_cpu_supports("avx512vnni")) return kAvx512;
+#endif
+  return kAvx2;
+}
+
 // Cuts each problem into at most `most_shares`, as far as its `terms` repay more threads.
 template <class Problem>
 ffi::Future run(ffi::ThreadPool pool, const std::vector<Problem>& problems, double terms,
@@ -82,7 +93,7 @@ ffi::Future run(ffi::ThreadPool pool, const std::vector<Problem>& problems, doub
   const double useful = terms * count / kTermsToWakeAThread / (is_int8 ? 3 : 1);
   const Index threads = Tasks::threads(pool, std::min(useful, double(count * most_shares)));
   const Index shares = blocks(threads, count);
-  const InstructionSet set = std::min(chosen_set.load(), is_int8 ? kAvx2 : kAvx512);
+  const InstructionSet set = std::min(chosen_set.load(), is_int8 ? best_for_int8() : kAvx512);
   return Tasks::run(pool, threads, count * shares, [=](Index task) {
     try {
       JAXPARSE_CALL(set, run(problems[task / shares], {task % shares, shares}));
@@ -105,8 +116,10 @@ ffi::Future dense(ffi::ThreadPool pool, Arrays in, Arrays out) {
 
 ffi::Future outer(ffi::ThreadPool pool, Arrays in, Arrays out) {
   const Slots slots = in.take_mask();
+  const bool on_amx = in.take_on_amx();
   const Index rows = in.width(), columns = out.width();
-  const Outer problem = {slots, rows, columns, in.take(), in.take(), out.take(), out.take()};
+  const Outer problem = {slots,     rows,      columns,    on_amx,
+                         in.take(), in.take(), out.take(), out.take()};
   return run<Outer>(pool, {problem}, double(slots.real()) * rows * columns, blocks(columns, kPanel),
                     false);
 }

@@ -7,25 +7,25 @@
 
 namespace jaxparse::INSTRUCTION_SET {
 
-// AVX-512 has no code of its own for int8, and leaves it to AVX2.
-constexpr bool kHasInt8 = kLanes < 16;
-
 void run(const Dense& problem, Share share) {
-  const Range columns = share.of_columns(problem.matrix.columns);
-  kHasInt8&& problem.matrix.words ? dense<Int8Product>(problem, columns)
-                                  : dense<FloatProduct>(problem, columns);
+  const Matrix& matrix = problem.matrix;
+  const auto in_floats = matrix.on_amx ? dense<Bfloat16Product> : dense<FloatProduct>;
+  (matrix.words ? dense<Int8Product> : in_floats)(problem, share.of_columns(matrix.columns));
 }
 
 void run(const Outer& problem, Share share) {
-  outer(problem, share.of_columns(problem.right_size));
+  const auto in_floats = problem.on_amx ? outer<Bfloat16Outer> : outer<FloatOuter>;
+  in_floats(problem, share.of_columns(problem.right_size));
 }
 
 void run(const Forward& lstm, Share share) {
-  kHasInt8&& lstm.recurrent.words ? forward<Int8Product>(lstm, share)
-                                  : forward<FloatProduct>(lstm, share);
+  const auto in_floats = lstm.recurrent.on_amx ? forward<Bfloat16Product> : forward<FloatProduct>;
+  (lstm.recurrent.words ? forward<Int8Product> : in_floats)(lstm, share);
 }
 
-void run(const Backward& lstm, Share share) { backward(lstm, share); }
+void run(const Backward& lstm, Share share) {
+  (lstm.recurrent.on_amx ? backward<Bfloat16Product> : backward<FloatProduct>)(lstm, share);
+}
 
 void run(const PartMlp& mlp, Share share) {
   const Index roles = mlp.factors.size();

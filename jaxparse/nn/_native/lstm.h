@@ -150,14 +150,15 @@ inline void step_back(const Backward& lstm, Index slot, const float* keep, const
 }
 
 // Here `lstm.recurrent` is the transposed matrix.
-inline void backward(const Backward& lstm, Share share) {
+template <class Product>
+void backward(const Backward& lstm, Share share) {
   const Index size = lstm.size;
   if (share.index == 0) clear_padding(lstm.slots, lstm.d_totals, 4 * size, 4 * size);
   const Runs runs(lstm, share);
   if (runs.count() == 0) return;
 
   Memory memory;
-  FloatProduct product(lstm.recurrent, runs.count(), size, memory);
+  Product product(lstm.recurrent, runs.count(), size, memory);
   product.take_columns({0, size});
   const PerRun d_fed_back(runs, size, memory), d_cells(runs, size, memory);
   const float** const rows = memory.array<const float*>(runs.count());

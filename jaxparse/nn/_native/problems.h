@@ -33,6 +33,7 @@ struct Share {
 // Weights, either in float32 or laid out as `Int8` in nn/_int8.py says.
 struct Matrix {
   Index rows, columns;
+  bool on_amx;  // Floats are then rounded to bfloat16, and so is the product's other side.
   const float* floats = nullptr;
   bool transposed = false;  // Whether the floats lie column by column.
   const int32_t* words = nullptr;
@@ -60,6 +61,7 @@ struct Dense {
 struct Outer {
   Slots slots;
   Index left_size, right_size;
+  bool on_amx;
   const float *left, *right;
   float *products, *sums;
 };

@@ -1,14 +1,13 @@
-// Rows of floats times a matrix of weights, in either precision.
+// Rows of floats times a matrix of weights, in float32 or int8.
 //
-// Both classes work alike: after `take_rows` and `take_columns`, in any order and as often as
+// The products work alike: after `take_rows` and `take_columns`, in any order and as often as
 // either changes, `each(finish)` calls `finish(row, column, values)` for each vector of the
 // product. Columns count from the first that was taken.
 #pragma once
 
 #include <cstring>
 
-#include "decoders/_native/memory.h"
-#include "tiles.h"
+#include "amx.h"
 
 namespace jaxparse::INSTRUCTION_SET {
 
@@ -38,20 +37,49 @@ class FloatProduct {
   Strips<float> strips_ = {};
 };
 
+// The sum of the outer products of some rows of two arrays, whose k-th starts at `row(k)`.
+class FloatOuter {
+ public:
+  static constexpr Index kBlock = 384;  // The most rows.
+
+  FloatOuter(Index height, Memory& memory)
+      : height_(height),
+        left_(memory.array<float>(double(kBlock) * blocks(height, kStrip) * kStrip)),
+        right_(memory.array<float>(kBlock * kPanel)),
+        starts_(memory.array<const float*>(height)) {}
+
+  template <class Row>
+  void take_left(Row row, Index count) {
+    const Strips<float> left = pack(row, count, {0, height_}, left_);
+    for (Index i = 0; i < height_; ++i) starts_[i] = left.column(i);
+  }
+
+  // With a panel of the right side's columns.
+  template <class Row, class Finish>
+  void times(Row row, Index count, Range columns, Finish finish) const {
+    multiply<float>({starts_, height_, kStrip}, pack(row, count, columns, right_), finish);
+  }
+
+ private:
+  const Index height_;
+  float *const left_, *const right_;
+  const float** const starts_;
+};
+
 class Int8Product {
  public:
   Int8Product(const Matrix& matrix, Index most_rows, Index /*most_columns*/, Memory& memory)
       : matrix_(matrix),
-        pitch_(blocks(matrix.rows, 16) * 4),
-        words_(memory.array<int32_t>(double(most_rows) * pitch_)),
+        rows_(tile_rows(most_rows, blocks(matrix.rows, 4), memory)),
         starts_(memory.array<const int32_t*>(most_rows)),
         grids_(memory.array<Grid>(most_rows)) {}
 
   void take_rows(Rows<float> rows) {
-    count_ = rows.count;
-    for (Index row = 0; row < count_; ++row) {
-      starts_[row] = words_ + row * pitch_;
-      grids_[row] = quantise(rows.starts[row], matrix_.rows, words_ + row * pitch_);
+    rows_.count = rows.count;
+    for (Index row = 0; row < rows.count; ++row) {
+      int32_t* const words = rows_.words + row * rows_.pitch;
+      starts_[row] = words;
+      grids_[row] = quantise(rows.starts[row], matrix_.rows, words);
     }
   }
 
@@ -61,14 +89,17 @@ class Int8Product {
   void each(Finish finish) const {
     const Index depth = 2 * blocks(matrix_.rows, 8), width = columns_.size();
     const float *scales = matrix_.scales + columns_.begin, *sums = matrix_.sums + columns_.begin;
-    multiply<int32_t>(
-        {starts_, count_}, {matrix_.words + columns_.begin * depth, depth, width},
-        [=, grids = grids_](Index row, Index column, Ints products) {
-          const Grid grid = grids[row];
-          const Floats steps = multiply_add(-grid.zero, load_first(width - column, sums + column),
-                                            __builtin_convertvector(products, Floats));
-          finish(row, column, steps * (grid.step * load_first(width - column, scales + column)));
-        });
+    const Strips<int32_t> strips = {matrix_.words + columns_.begin * depth, depth, width};
+    const auto rescale = [=, grids = grids_](Index row, Index column, Ints products) {
+      const Grid grid = grids[row];
+      const Floats steps = multiply_add(-grid.zero, load_first(width - column, sums + column),
+                                        __builtin_convertvector(products, Floats));
+      finish(row, column, steps * (grid.step * load_first(width - column, scales + column)));
+    };
+#ifdef JAXPARSE_USES_AMX
+    if (matrix_.on_amx && depth % kTile == 0) return multiply_on_amx<Ints>(rows_, strips, rescale);
+#endif
+    multiply<int32_t>({starts_, rows_.count}, strips, rescale);
   }
 
  private:
@@ -101,11 +132,9 @@ class Int8Product {
   }
 
   const Matrix matrix_;
-  const Index pitch_;
-  int32_t* const words_;
+  TileRows rows_;
   const int32_t** const starts_;
   Grid* const grids_;
-  Index count_ = 0;
   Range columns_ = {};
 };
 

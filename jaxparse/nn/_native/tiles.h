@@ -48,8 +48,15 @@ inline Floats add_terms(const float* row, const float* strip, Floats sums) {
 
 // Those of two words. `quantise` in nn/_int8.py sees to it that they add up within 16 bits.
 inline Ints add_terms(const int32_t* row, const int32_t* strip, Ints sums) {
+#if defined(JAXPARSE_HAS_AMX) && defined(__AVX512F__)
+  // This is VNNI, without which int8 is left to AVX2.
+  asm("vpdpbusd %1, %2, %0" : "+v"(sums) : "v"(load(strip)), "v"(row[0] + Ints{}));
+  asm("vpdpbusd %1, %2, %0" : "+v"(sums) : "v"(load(strip + kStrip)), "v"(row[1] + Ints{}));
+  return sums;
+#else
   return sums + add_halves(multiply_bytes(row[0] + Ints{}, load(strip)) +
                            multiply_bytes(row[1] + Ints{}, load(strip + kStrip)));
+#endif
 }
 
 template <class Word>

@@ -1,0 +1,90 @@
+// Products on Intel's matrix unit, AMX, whose registers are tiles of 16 x 16 words.
+//
+// A word holds four int8 values or two bfloat16 ones. The instructions are written out, so that the
+// code around them needs no more than AVX-512, and so that the compiler knows what they touch.
+#pragma once
+
+#include "decoders/_native/memory.h"
+#include "tiles.h"
+
+namespace jaxparse::INSTRUCTION_SET {
+
+constexpr Index kTile = 16;
+
+// The left side of a product, with room for whole tiles.
+struct TileRows {
+  int32_t* words;
+  Index pitch, count;
+};
+
+// A pitch of an odd number of cache lines keeps a tile's rows in different sets of the cache.
+inline TileRows tile_rows(Index most_rows, Index depth, Memory& memory) {
+  const Index pitch = (blocks(depth, kTile) | 1) * kTile;
+  return {memory.array<int32_t>(double(blocks(most_rows, kTile)) * kTile * pitch), pitch, 0};
+}
+
+#if defined(JAXPARSE_HAS_AMX) && defined(__AVX512F__)
+#define JAXPARSE_USES_AMX
+
+template <int kRegister>
+void load_tile(const int32_t* words, Index pitch) {
+  asm volatile("tileloadd (%0,%1,4), %%tmm%c2" ::"r"(words), "r"(pitch), "i"(kRegister) : "memory");
+}
+
+// Registers 0 to 3 hold sums, 4 and 5 the left side, and 6 and 7 the right.
+template <class Sums, int kSums>
+void add_tile_terms() {
+  if constexpr (std::is_same_v<Sums, Ints>) {
+    asm volatile("tdpbusd %%tmm%c0, %%tmm%c1, %%tmm%c2" ::"i"(6 + kSums % 2), "i"(4 + kSums / 2),
+                 "i"(kSums));
+  } else {
+    asm volatile("tdpbf16ps %%tmm%c0, %%tmm%c1, %%tmm%c2" ::"i"(6 + kSums % 2), "i"(4 + kSums / 2),
+                 "i"(kSums));
+  }
+}
+
+template <int kRegister, class Sums>
+void take_tile(Sums (&sums)[2 * kTile][2]) {
+  asm volatile("tilestored %%tmm%c2, (%0,%1,1)\n tilezero %%tmm%c2" ::"r"(
+                   &sums[kRegister / 2 * kTile][kRegister % 2]),
+               "r"(sizeof(sums[0])), "i"(kRegister)
+               : "memory");
+}
+
+// As `multiply`, with sums that are Ints or Floats. The depth is a multiple of kTile.
+template <class Sums, class Finish>
+void multiply_on_amx(TileRows left, Strips<int32_t> right, Finish finish) {
+  if (left.count == 0) return;
+  alignas(64) static constexpr struct {
+    uint8_t palette[16] = {1};
+    uint16_t bytes[16] = {64, 64, 64, 64, 64, 64, 64, 64};
+    uint8_t rows[16] = {16, 16, 16, 16, 16, 16, 16, 16};
+  } kShapes;
+  asm volatile("ldtilecfg %0" ::"m"(kShapes));  // which also clears the tiles
+  for (Index column = 0; column < right.columns; column += 2 * kTile) {
+    const bool is_wide = column + kTile < right.columns;
+    for (Index top = 0; top < left.count; top += 2 * kTile) {
+      const bool is_tall = top + kTile < left.count;
+      for (Index k = 0; k < right.depth; k += kTile) {
+        const int32_t* const a = left.words + top * left.pitch + k;
+        const int32_t* const b = right.column(column) + k * kStrip;
+        load_tile<4>(a, left.pitch), load_tile<6>(b, kStrip), add_tile_terms<Sums, 0>();
+        if (is_wide) load_tile<7>(b + right.depth * kStrip, kStrip), add_tile_terms<Sums, 1>();
+        if (is_tall) load_tile<5>(a + kTile * left.pitch, left.pitch), add_tile_terms<Sums, 2>();
+        if (is_tall && is_wide) add_tile_terms<Sums, 3>();
+      }
+      Sums sums[2 * kTile][2];
+      take_tile<0>(sums), take_tile<1>(sums);
+      if (is_tall) take_tile<2>(sums), take_tile<3>(sums);
+      for (Index row = 0; row < std::min(2 * kTile, left.count - top); ++row) {
+        finish(top + row, column, sums[row][0]);
+        if (is_wide) finish(top + row, column + kTile, sums[row][1]);
+      }
+    }
+  }
+  asm volatile("tilerelease");
+}
+
+#endif
+
+}  // namespace jaxparse::INSTRUCTION_SET
