@@ -23,8 +23,21 @@ inline TileRows tile_rows(Index most_rows, Index depth, Memory& memory) {
   return {memory.array<int32_t>(double(blocks(most_rows, kTile)) * kTile * pitch), pitch, 0};
 }
 
+// The columns to take at a time: as many as stay in the second cache, for long runs of memory.
+inline Index wide_panel(Index depth) {
+  constexpr Index kWords = 1 << 17;
+  return std::max<Index>(1, kWords / depth / kPanel) * kPanel;
+}
+
 #if defined(JAXPARSE_HAS_AMX) && defined(__AVX512F__)
 #define JAXPARSE_USES_AMX
+
+// The right side streams past the left, and is not to push that out of the nearest cache.
+template <int kRegister>
+void stream_tile(const int32_t* words) {
+  asm volatile("tileloaddt1 (%0,%1,4), %%tmm%c2" ::"r"(words), "r"(kStrip), "i"(kRegister)
+               : "memory");
+}
 
 template <int kRegister>
 void load_tile(const int32_t* words, Index pitch) {
@@ -61,15 +74,15 @@ void multiply_on_amx(TileRows left, Strips<int32_t> right, Finish finish) {
     uint8_t rows[16] = {16, 16, 16, 16, 16, 16, 16, 16};
   } kShapes;
   asm volatile("ldtilecfg %0" ::"m"(kShapes));  // which also clears the tiles
-  for (Index column = 0; column < right.columns; column += 2 * kTile) {
-    const bool is_wide = column + kTile < right.columns;
-    for (Index top = 0; top < left.count; top += 2 * kTile) {
-      const bool is_tall = top + kTile < left.count;
+  for (Index top = 0; top < left.count; top += 2 * kTile) {
+    const bool is_tall = top + kTile < left.count;
+    for (Index column = 0; column < right.columns; column += 2 * kTile) {
+      const bool is_wide = column + kTile < right.columns;
       for (Index k = 0; k < right.depth; k += kTile) {
         const int32_t* const a = left.words + top * left.pitch + k;
         const int32_t* const b = right.column(column) + k * kStrip;
-        load_tile<4>(a, left.pitch), load_tile<6>(b, kStrip), add_tile_terms<Sums, 0>();
-        if (is_wide) load_tile<7>(b + right.depth * kStrip, kStrip), add_tile_terms<Sums, 1>();
+        load_tile<4>(a, left.pitch), stream_tile<6>(b), add_tile_terms<Sums, 0>();
+        if (is_wide) stream_tile<7>(b + right.depth * kStrip), add_tile_terms<Sums, 1>();
         if (is_tall) load_tile<5>(a + kTile * left.pitch, left.pitch), add_tile_terms<Sums, 2>();
         if (is_tall && is_wide) add_tile_terms<Sums, 3>();
       }

@@ -75,6 +75,8 @@ Strips<int32_t> pack_bfloat16(Row row, Index rows, Range columns, int32_t* into)
 
 class Bfloat16Product {
  public:
+  static Index panel(Index rows) { return wide_panel(bfloat16_depth(rows)); }
+
   Bfloat16Product(const Matrix& matrix, Index most_rows, Index most_columns, Memory& memory)
       : matrix_(matrix),
         depth_(bfloat16_depth(matrix.rows)),
@@ -123,11 +125,11 @@ class Bfloat16Product {
 
 class Bfloat16Outer {
  public:
-  static constexpr Index kBlock = 768;
+  static constexpr Index kBlock = 768, kColumns = 6 * kPanel;
 
   Bfloat16Outer(Index height, Memory& memory)
       : rows_(tile_rows(height, kBlock / 2, memory)),
-        packed_(memory.array<int32_t>(kBlock / 2 * kPanel)) {
+        packed_(memory.array<int32_t>(kBlock / 2 * kColumns)) {
     rows_.count = height;
   }
 

@@ -29,14 +29,15 @@ void dense(const Dense& problem, Range columns) {
   const Matrix& matrix = problem.matrix;
   clear_padding(problem.slots, problem.outputs + columns.begin, columns.size(), matrix.columns);
 
+  const Index panel = Product::panel(matrix.rows);
   Memory memory;
-  Product product(matrix, std::min(kBlock, problem.slots.count), kPanel, memory);
+  Product product(matrix, std::min(kBlock, problem.slots.count), panel, memory);
   each_block<kBlock>(problem.slots, [&](const Index* slots, Index count) {
     const float* inputs[kBlock];
     for (Index row = 0; row < count; ++row) inputs[row] = problem.inputs + slots[row] * matrix.rows;
     product.take_rows({inputs, count});
-    for (Index first = columns.begin; first < columns.end; first += kPanel) {
-      const Index width = std::min(kPanel, columns.end - first), pitch = matrix.columns;
+    for (Index first = columns.begin; first < columns.end; first += panel) {
+      const Index width = std::min(panel, columns.end - first), pitch = matrix.columns;
       const float* const bias = problem.bias ? problem.bias + first : nullptr;
       float* const outputs = problem.outputs + first;
       product.take_columns({first, first + width});
@@ -60,8 +61,8 @@ void outer(const Outer& problem, Range columns) {
   each_block<Product::kBlock>(problem.slots, [&](const Index* slots, Index count) {
     const auto right_row = [&](Index k) { return problem.right + slots[k] * pitch; };
     product.take_left([&](Index k) { return problem.left + slots[k] * height; }, count);
-    for (Index first = columns.begin; first < columns.end; first += kPanel) {
-      const Index width = std::min(kPanel, columns.end - first);
+    for (Index first = columns.begin; first < columns.end; first += Product::kColumns) {
+      const Index width = std::min(Product::kColumns, columns.end - first);
       float *const products = problem.products + first, *const sums = problem.sums + first;
       product.times(right_row, count, {first, first + width},
                     [=](Index row, Index column, Floats values) {
@@ -69,11 +70,13 @@ void outer(const Outer& problem, Range columns) {
                       if (!is_first) values += load_first(width - column, at);
                       store_first(width - column, at, values);
                     });
-      for (Index column = 0; column < width; column += kLanes) {
-        Floats sum = load_first(width - column, sums + column);
-        for (Index k = 0; k < count; ++k)
-          sum += load_first(width - column, right_row(k) + first + column);
-        store_first(width - column, sums + column, sum);
+      for (Index k = 0; k < count; ++k) {
+        for (Index column = 0; column < width; column += kLanes) {
+          const Index left = width - column;
+          store_first(
+              left, sums + column,
+              load_first(left, sums + column) + load_first(left, right_row(k) + first + column));
+        }
       }
     }
     is_first = false;

@@ -13,6 +13,8 @@ namespace jaxparse::INSTRUCTION_SET {
 
 class FloatProduct {
  public:
+  static Index panel(Index /*rows*/) { return kPanel; }
+
   FloatProduct(const Matrix& matrix, Index /*most_rows*/, Index most_columns, Memory& memory)
       : matrix_(matrix),
         packed_(memory.array<float>(double(matrix.rows) * blocks(most_columns, kStrip) * kStrip)) {}
@@ -40,7 +42,7 @@ class FloatProduct {
 // The sum of the outer products of some rows of two arrays, whose k-th starts at `row(k)`.
 class FloatOuter {
  public:
-  static constexpr Index kBlock = 384;  // The most rows.
+  static constexpr Index kBlock = 384, kColumns = kPanel;  // The most at a time.
 
   FloatOuter(Index height, Memory& memory)
       : height_(height),
@@ -68,6 +70,8 @@ class FloatOuter {
 
 class Int8Product {
  public:
+  static Index panel(Index rows) { return wide_panel(blocks(rows, 4)); }
+
   Int8Product(const Matrix& matrix, Index most_rows, Index /*most_columns*/, Memory& memory)
       : matrix_(matrix),
         rows_(tile_rows(most_rows, blocks(matrix.rows, 4), memory)),
