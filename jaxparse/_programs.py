@@ -30,6 +30,9 @@ from jaxparse.decoders._native import kernels
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy")
 COMPILING = "compiling for this machine"
 
+# On a CPU these nearly halve the time to compile, and the programs are no slower.
+QUICK = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
+
 Job = Callable[[], Compiled]
 
 
@@ -45,9 +48,16 @@ class Program:
     """
 
     def __init__(self, function: Callable[..., Any], key: tuple[Any, ...], **options: Any) -> None:
-        self.jitted = jax.jit(function, **options)
         self._function, self._key, self._options = function, key, options
         self._jobs: dict[Hashable, Job] = {}
+
+    @functools.cached_property
+    def jitted(self) -> Any:
+        return self._jit(self._function)
+
+    def _jit(self, function: Callable[..., Any], **more: Any) -> Any:
+        for_xla = quick_options() | self._options.get("compiler_options", {})
+        return jax.jit(function, **self._options | more | {"compiler_options": for_xla})
 
     def __call__(self, *arguments: Any) -> Any:
         if _store() is None:
@@ -84,7 +94,7 @@ class Program:
             return self._function(*arguments)
 
         with doing(COMPILING):
-            lowered = jax.jit(kept, keep_unused=True, **self._options).lower(*arguments)
+            lowered = self._jit(kept, keep_unused=True).lower(*arguments)
         name, trees = _digest(common, lowered.as_text()), [lowered.in_tree, lowered.out_tree]
         if None not in self._key:
             store.write(shortcut, pickle.dumps([name, *trees]))
@@ -105,6 +115,17 @@ def shapes_of(function: Callable[[], Any], key: tuple[Any, ...]) -> Any:
     )
     store.write(name, pickle.dumps(shapes))
     return shapes
+
+
+@functools.cache
+def quick_options() -> dict[str, Any]:
+    """Those of `QUICK` that this version of XLA knows."""
+    known = {}
+    for name, value in QUICK.items() if jax.default_backend() == "cpu" else ():
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            jax.jit(lambda: 0, compiler_options={name: value}).lower().compile()
+            known[name] = value
+    return known
 
 
 def _store() -> Store | None:

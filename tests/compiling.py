@@ -1,26 +1,13 @@
 """How XLA compiles in tests. Tiny programs never repay the time it takes to optimise them."""
 
 import contextlib
-import functools
 import os
 
 import jax
 import pytest
 from jax._src import compiler
 
-# On top of JAX's own switch, these more than halve the time.
-HASTY = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
-
-
-@functools.cache
-def hasty_options():
-    """Those that this version of XLA knows. It ends a process that is given any other."""
-    known = {}
-    for name, value in HASTY.items():
-        with contextlib.suppress(jax.errors.JaxRuntimeError):
-            jax.jit(lambda: 0, compiler_options={name: value})()
-            known[name] = value
-    return known
+from jaxparse._programs import quick_options
 
 
 @contextlib.contextmanager
@@ -37,7 +24,7 @@ def setting(name, value):
 @contextlib.contextmanager
 def hastily():
     """In this process, and in those that it starts."""
-    hasty, get_options = hasty_options(), compiler.get_compile_options
+    hasty, get_options = quick_options(), compiler.get_compile_options
 
     def get_hasty_options(*args, env_options_overrides=None, **kwargs):
         overrides = hasty | dict(env_options_overrides or {})

@@ -24,6 +24,7 @@ from jaxparse.features._characters import Text
 from jaxparse.features._packing import Packed
 from jaxparse.features._units import UNITS
 from jaxparse.features._windows import Window
+from jaxparse.nn._native import matmul_precision
 from jaxparse.treebank import RawText
 
 # A batch's operations are too small to keep several cores busy, so batches share them instead.
@@ -47,15 +48,17 @@ def predict(
     """All rows share the weights, and whether this run needs the confidences of `request`."""
     params, needs_confidence = shared
     lengths, (tokens, given), mask = batch.rows if isinstance(batch, Packed) else batch
-    states, scores = stage.scores(params, tokens, lengths, mask)
-    found: Prediction = {}
-    for head in stage.outputs:
-        context = Context(lengths, states, request, found, needs_confidence)
-        inputs = scores[head.name], given[head.name], context
-        if isinstance(batch, Packed):
-            found[head.name] = head.predict_packed(*inputs, batch)
-        else:
-            found[head.name] = head.predict(*inputs)
+    # Accelerators would round the operands, and give a model other trees than a CPU does.
+    with jax.default_matmul_precision(matmul_precision() or "float32"):
+        states, scores = stage.scores(params, tokens, lengths, mask)
+        found: Prediction = {}
+        for head in stage.outputs:
+            context = Context(lengths, states, request, found, needs_confidence)
+            inputs = scores[head.name], given[head.name], context
+            if isinstance(batch, Packed):
+                found[head.name] = head.predict_packed(*inputs, batch)
+            else:
+                found[head.name] = head.predict(*inputs)
     return found
 
 
