@@ -42,8 +42,8 @@ _SMALL_DATA = f"""{_DEFAULT}
 """
 
 _PIPELINE = f"""{_DEFAULT}
-    tokenizer.enabled=true tagger.columns=xpos,feats,lemmas
-    embeddings.ngram_size=128 encoder.lstm_size=192 scorer.label_size=96 tagger.mlp_size=192
+    tokenizer.enabled=true tagger.columns=xpos,feats,lemmas int8=true
+    embeddings.ngram_size=128 encoder.lstm_size=192 tagger.mlp_size=192
     training.epochs=60 training.patience=12 training.decay=0.6 training.decay_patience=4
 """
 

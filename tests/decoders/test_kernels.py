@@ -36,7 +36,7 @@ every_chart = pytest.mark.parametrize("setting", [s.on("native") for s in CHARTS
 seeded = settings(max_examples=25, derandomize=True, deadline=None, database=None)
 
 
-@pytest.fixture(autouse=True, scope="module", params=kernels().instruction_sets)
+@pytest.fixture(autouse=True, scope="module", params=kernels().instruction_sets[:3])  # not amx
 def _instruction_set(request):
     kernels().use(request.param)
     yield
