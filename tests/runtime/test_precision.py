@@ -44,7 +44,9 @@ def test_every_product_of_a_training_step_has_the_recipes_precision(precision):
 def test_every_product_of_a_prediction_is_in_float32():
     [(predictor, params)] = untrained(tiny("default"), sample("train"))._stages
     batch = stack(predictor.queries(sample("dev")[:1], BEST_TREE))
-    assert precisions(predictor.step(BEST_TREE).jitted.trace(params, batch)) == {True}
+    assert precisions(predictor.step(BEST_TREE).jitted.trace((params, np.array(False)), batch)) == {
+        True
+    }
 
 
 def precisions(traced):
