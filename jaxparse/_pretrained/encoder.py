@@ -11,7 +11,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
@@ -23,7 +22,6 @@ from jaxparse._pretrained.sources import Folder, Hub, Source, UnreachableError, 
 from jaxparse._pretrained.subwords import split_sentence
 from jaxparse._pretrained.tokenizer import load_tokenizer
 from jaxparse._pretrained.weights import Weights
-from jaxparse.decoders._native import kernels
 from jaxparse.nn._transformer import LowerStates, PieceEncoder, Subwords
 
 LIBRARIES = ("huggingface_hub", "safetensors", "tokenizers")
@@ -137,9 +135,6 @@ class Encoder:
         """
         layers = range(frozen or self.config.layers)
         model = PieceEncoder(self.config, groups, layers, jnp.dtype(dtype))
-        # Without the kernels, int8 could only be imitated, more slowly than floats.
-        has_kernels = jax.default_backend() == "cpu" and not kernels().missing
-        int8 = int8 and has_kernels and model.dtype == jnp.float32
         return self._extractor(model, int8, slots)(subwords)
 
 

@@ -16,8 +16,10 @@ from jaxparse._pretrained.packing import NARROWEST, Batch, pack
 from jaxparse._pretrained.quantising import quantised
 from jaxparse._pretrained.storage import store
 from jaxparse._pretrained.weights import Weights
-from jaxparse._programs import Job, Program
+from jaxparse._programs import Job, Program, quick_options
 from jaxparse._status import doing, progress
+from jaxparse.decoders._native import kernels
+from jaxparse.nn._native import matmul_precision
 from jaxparse.nn._piece_windows import Layout, cut
 from jaxparse.nn._transformer import LowerStates, PieceEncoder, Subwords, TransformerConfig
 
@@ -40,10 +42,14 @@ class Extractor:
         self._weights, self._model, self._slots = weights, model, slots
         self._is_whole = len(model.layers) == model.config.layers
         key = ("pieces", model.config, model.groups, model.layers, model.dtype)
-        self._program = Program(self._encode, key)
+        # The code that XLA generates more quickly takes five times as long over the GELU.
+        thorough = dict.fromkeys(quick_options().keys() & {"xla_cpu_use_fusion_emitters"}, True)
+        self._program = Program(self._encode, key, compiler_options=thorough)
+        is_cpu = jax.default_backend() == "cpu"
+        self._has_kernels = is_cpu and not kernels().missing and model.dtype == jnp.float32
         with doing("loading the encoder's weights"):
             variables = {"params": weights.encoder(model.layers)}
-            if int8:
+            if int8 and self._has_kernels:  # Without them it is slower than floats.
                 variables = quantised(model, variables["params"], weights.embeddings.mapped())
             self._copies = [jax.device_put(variables, device) for device in jax.local_devices()]
 
@@ -73,7 +79,8 @@ class Extractor:
         self, variables: Any, vectors: Float[Array, "slots embedding"], layout: Layout
     ) -> Float[Array, "slots kept hidden"]:
         """The groups, and after them the last layer if any layer will read it."""
-        states: Any = self._model.apply(variables, vectors, layout, training=False)
+        with jax.default_matmul_precision(matmul_precision() or "float32"):  # As in prediction.
+            states: Any = self._model.apply(variables, vectors, layout, training=False)
         return states[0] if self._is_whole else jnp.hstack([states[0], states[1][:, None]])
 
     def _extract(
@@ -104,7 +111,7 @@ class Extractor:
             return zip(batch.members, np.split(states, batch.layout.lengths.cumsum()), strict=False)
 
         workers = max(len(self._copies), min(cores(), MOST_THREADS))
-        batches = pack(list(map(len, windows)), slots)
+        batches = pack(list(map(len, windows)), slots, mixed=self._has_kernels)
         pending: collections.deque[Future[Any]] = collections.deque()
         threads = ThreadPoolExecutor(workers)
         try:

@@ -9,6 +9,8 @@ import numpy as np
 from jaxparse.nn._piece_windows import Layout
 
 NARROWEST = 32
+# A mixed batch can be filled with windows of this length.
+SHORT = 4
 
 
 class Batch(NamedTuple):
@@ -28,14 +30,18 @@ def attention_width(length: int) -> int:
     return max(NARROWEST, 1 << (length - 1).bit_length())
 
 
-def pack(lengths: Sequence[int], slots: int) -> Iterator[Batch]:
-    """Batches of one shape for each width. The longest windows go first, and short ones fill up."""
+def pack(lengths: Sequence[int], slots: int, *, mixed: bool) -> Iterator[Batch]:
+    """Batches of one shape for each width. The longest windows go first, and short ones fill up.
+
+    If `mixed`, all windows that fit in `slots` have that width, and so one shape.
+    """
     queues: dict[int, collections.deque[int]] = collections.defaultdict(collections.deque)
     for index in np.argsort(lengths, kind="stable").tolist():
-        queues[attention_width(lengths[index])].append(index)
+        fits = mixed and lengths[index] <= slots
+        queues[slots if fits else attention_width(lengths[index])].append(index)
     for width, queue in queues.items():
         size = max(slots, width)
-        most = size // (width // 2)
+        most = -(-size // (SHORT if mixed else width // 2))
         while queue:
             members: list[int] = []
             room = size

@@ -56,7 +56,7 @@ def _sample_states(model: PieceEncoder, params: Variables, table: np.ndarray) ->
         return {name: kept["intermediates"]["layers"][name][0] for name in READERS}
 
     program = Program(run, ("sample", config, model.layers, model.dtype))
-    layout = Layout(np.full(WINDOWS, width, np.int32), width)
+    layout = Layout(np.full(WINDOWS, width, np.int32), width, packed=True)
     return program(params, table[ids.ravel()].astype(np.float32), layout)
 
 

@@ -1,7 +1,8 @@
-"""Where a transformer's pieces lie: in windows over a sentence, and in the slots of a batch."""
+"""A transformer's windows: where they lie in a sentence and in a batch, and attention in them."""
 
 import dataclasses
 import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxparse.nn import _native
 from jaxparse.nn._tokens import AnyArray
 
 
@@ -80,4 +82,31 @@ class Layout:
         self, values: Float[Array, "windows width size"], slots: int
     ) -> Float[Array, "slots size"]:
         flat = values.reshape(-1, values.shape[-1])
-        return flat[self.places(slots)] if self.packed else flat
+        is_filled = self.is_filled(slots)
+        if is_filled is None:
+            return flat
+        return jnp.where(is_filled[:, None], flat[self.places(slots)], 0)
+
+
+def attention(
+    projections: Sequence[Float[Array, "slots hidden"]],
+    layout: Layout,
+    heads: int,
+    dropout: Callable[[Array], Array],
+) -> Float[Array, "slots hidden"]:
+    """Within each window, from its queries, keys and values."""
+    is_real = layout.is_real()
+    query, key, value = (layout.split(x).reshape(*is_real.shape, heads, -1) for x in projections)
+    scores = jnp.einsum("wqhd,wkhd->whqk", query, key, preferred_element_type=jnp.float32)
+    scores = jnp.where(is_real[:, None, None], scores / math.sqrt(key.shape[-1]), -jnp.inf)
+    weights = dropout(jax.nn.softmax(scores))
+    attended = jnp.einsum("whqk,wkhd->wqhd", weights.astype(value.dtype), value)
+    return layout.join(attended.reshape(*is_real.shape, -1), len(projections[0]))
+
+
+@_native.on_cpu(_native.attention)
+def packed_attention(
+    projections: Sequence[Float[Array, "slots hidden"]], layout: Layout, *, heads: int
+) -> Float[Array, "slots hidden"]:
+    """The kernel pads no window, so the layout's width costs it nothing."""
+    return attention(projections, layout, heads, dropout=lambda weights: weights)

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxparse.nn._dense import Dense
 from jaxparse.nn._int8 import INT8
-from jaxparse.nn._piece_windows import Layout, cut
+from jaxparse.nn._piece_windows import Layout, attention, cut, packed_attention
 from jaxparse.nn._tokens import AnyArray
 
 INITIALIZER = nn.initializers.normal(0.02)
@@ -177,7 +177,12 @@ class Layer(nn.Module):
 
         inputs = self._balanced("attention_input", states)
         projections = [dense(name, inputs) for name in ("query", "key", "value")]
-        update = dense("merge", self._attend(projections, layout))
+        if layout.packed and not self.training:
+            attended = packed_attention(projections, layout, heads=config.heads)
+        else:
+            drop = nn.Dropout(config.attention_dropout, deterministic=not self.training)
+            attended = attention(projections, layout, config.heads, drop)
+        update = dense("merge", attended)
         update = dropout(update) if config.merge_dropout else update
         states = _layer_norm(config, "attention_norm")(states + update)
 
@@ -193,20 +198,6 @@ class Layer(nn.Module):
         self.sow("intermediates", name, states)
         balance: Balance | None = self.get_variable(INT8, name)
         return states if balance is None else (states - balance.centre[None]) / balance.scale[None]
-
-    def _attend(
-        self, projections: list[Float[Array, "slots hidden"]], layout: Layout
-    ) -> Float[Array, "slots hidden"]:
-        config, is_real = self.config, layout.is_real()
-        query, key, value = (
-            layout.split(each).reshape(*is_real.shape, config.heads, -1) for each in projections
-        )
-        scores = jnp.einsum("wqhd,wkhd->whqk", query, key, preferred_element_type=jnp.float32)
-        scores = jnp.where(is_real[:, None, None], scores / math.sqrt(key.shape[-1]), -jnp.inf)
-        weights = jax.nn.softmax(scores)
-        weights = nn.Dropout(config.attention_dropout, deterministic=not self.training)(weights)
-        attended = jnp.einsum("whqk,wkhd->wqhd", weights.astype(value.dtype), value)
-        return layout.join(attended.reshape(*is_real.shape, -1), len(projections[0]))
 
 
 def _layer_norm(config: TransformerConfig, name: str) -> nn.LayerNorm:

@@ -16,6 +16,7 @@ from jaxparse.nn import _native
 from jaxparse.nn._dense import dense, dense_transposed, outer
 from jaxparse.nn._int8 import int8_product, quantise
 from jaxparse.nn._parts import ROLES, dense_table
+from jaxparse.nn._piece_windows import Layout, packed_attention
 from jaxparse.nn._recurrence import Weights, lstms
 from jaxparse.nn._scorers import LabelMLP, NeuralScorer, PartMLP
 from jaxparse.nn._sparse import SparseScorer
@@ -53,6 +54,22 @@ def by_definition(function, *arguments):
 
 def assert_all_close(found, wanted, atol=2e-5):
     jax.tree.map(functools.partial(assert_allclose, atol=atol, rtol=1e-5), found, wanted)
+
+
+@every_instruction_set
+@pytest.mark.parametrize(("heads", "size"), [(2, 5), (7, 80)])
+def test_attention_keeps_to_each_window(heads, size):
+    def attend(projections, lengths):
+        return packed_attention(projections, Layout(lengths, 96, packed=True), heads=heads)
+
+    projections, lengths = normal(3, 130, heads * size), np.int32([17, 2, 90, 16, 0])
+    found = np.asarray(attend(list(projections), lengths))
+    assert_all_close(found, by_definition(attend, list(projections), lengths))
+    query, key, value = projections[:, 19:109, -size:]
+    weights = np.exp(query @ key.T / size**0.5)
+    assert_all_close(found[19:109, -size:], weights / weights.sum(1, keepdims=True) @ value)
+    alone = attend(list(np.roll(projections, -19, axis=1)), np.int32([90, 0, 0, 0, 0]))
+    assert_array_equal(np.asarray(alone)[:90], found[19:109])
 
 
 def layer(mask, size, directions=2, features=5, drops=True):

@@ -186,15 +186,16 @@ def test_batches_are_halved_until_they_fit_in_memory(narrow, monkeypatch):
         features(narrow, sentences, slots=128)
 
 
-def test_batches_hold_every_window_once_in_few_shapes_with_little_padding():
+@pytest.mark.parametrize(("mixed", "shapes"), [(False, 3), (True, 1)])
+def test_batches_hold_every_window_once_in_few_shapes_with_little_padding(mixed, shapes):
     lengths = np.random.default_rng(0).gamma(3, 9, 2000).astype(int) + 2
-    batches = list(pack(lengths.tolist(), 512))
+    batches = list(pack(lengths.tolist(), 512, mixed=mixed))
     assert sorted(index for batch in batches for index in batch.members) == list(range(2000))
     for members, slots, layout in batches:
         assert np.trim_zeros(layout.lengths, "b").tolist() == lengths[members].tolist()
         assert layout.lengths.sum() <= slots
         assert layout.lengths.max() <= layout.width
-    assert len({(b.slots, b.layout.width, len(b.layout.lengths)) for b in batches}) == 3
+    assert len({(b.slots, b.layout.width, len(b.layout.lengths)) for b in batches}) == shapes
     assert 512 * len(batches) < 1.1 * lengths.sum()
 
 

@@ -17,7 +17,17 @@ from jaxparse.decoders._scores import TABLES, AnyScores, Parse, PrunedScores, ta
 
 _TARGET = "jaxparse_solve_1"
 # The same library holds the network's kernels. A compiled program needs its calls registered.
-_NETWORK = ("dense", "outer", "lstm", "lstm_back", "mlp", "features", "squares", "update")
+_NETWORK = (
+    "dense",
+    "outer",
+    "attention",
+    "lstm",
+    "lstm_back",
+    "mlp",
+    "features",
+    "squares",
+    "update",
+)
 _TARGETS = (_TARGET, *(f"jaxparse_{name}_1" for name in _NETWORK))
 _SETTING = "JAXPARSE_INSTRUCTION_SET"
 

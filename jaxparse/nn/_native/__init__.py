@@ -57,6 +57,11 @@ def outer(left: Any, right: Any, mask: Any) -> tuple[Array, Array]:
     return products, sums
 
 
+def attention(projections: Any, layout: Any, *, heads: int) -> Array:
+    shapes = [projections[0].shape]
+    return _call("attention", shapes, layout.lengths, np.int32(heads), projections)[0]
+
+
 def lstm(weights: Any, projected: Any, mask: Any, *, traced: bool) -> tuple[Array, Any]:
     size = len(weights[0].bias) // 4
     trace = [(*mask.shape, width) if traced else (0,) for width in (4 * size, size, size)]

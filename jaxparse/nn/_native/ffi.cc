@@ -124,6 +124,15 @@ ffi::Future outer(ffi::ThreadPool pool, Arrays in, Arrays out) {
                     false);
 }
 
+ffi::Future attention(ffi::ThreadPool pool, Arrays in, Arrays out) {
+  const Index hidden = out.width(), slots = out.size() / hidden;
+  const Attention problem = {in.size(), in.take<int32_t>(), *in.take<int32_t>(), slots,     hidden,
+                             in.take(), in.take(),          in.take(),           out.take()};
+  double pairs = 0;
+  for (Index i = 0; i < problem.windows; ++i) pairs += problem.lengths[i] * problem.lengths[i];
+  return run<Attention>(pool, {problem}, 2 * pairs * hidden, problem.heads, false);
+}
+
 // Directions go to different threads. Further threads share the runs, a tile or more each.
 template <class Pass>
 ffi::Future run_directions(ffi::ThreadPool pool, const std::vector<Pass>& passes) {
@@ -263,6 +272,7 @@ XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame) {
   }
 JAXPARSE_TARGET(dense, 1)
 JAXPARSE_TARGET(outer, 1)
+JAXPARSE_TARGET(attention, 1)
 JAXPARSE_TARGET(lstm, 1)
 JAXPARSE_TARGET(lstm_back, 1)
 JAXPARSE_TARGET(mlp, 1)

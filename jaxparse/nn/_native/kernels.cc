@@ -1,5 +1,6 @@
 // Does one share of a call. Compiled once for each instruction set, which names the namespace.
 
+#include "attention.h"
 #include "dense.h"
 #include "lstm.h"
 #include "parts.h"
@@ -16,6 +17,11 @@ void run(const Dense& problem, Share share) {
 void run(const Outer& problem, Share share) {
   const auto in_floats = problem.on_amx ? outer<Bfloat16Outer> : outer<FloatOuter>;
   in_floats(problem, share.of_columns(problem.right_size));
+}
+
+void run(const Attention& problem, Share share) {
+  const Index heads = problem.heads;
+  attend(problem, {heads * share.index / share.count, heads * (share.index + 1) / share.count});
 }
 
 void run(const Forward& lstm, Share share) {

@@ -66,6 +66,15 @@ struct Outer {
   float *products, *sums;
 };
 
+// The arrays are [slot, hidden]. The windows lie end to end, and padding follows them.
+struct Attention {
+  Index windows;
+  const int32_t* lengths;
+  Index heads, slots, hidden;
+  const float *query, *key, *value;
+  float* outputs;
+};
+
 // One direction of an LSTM layer. The names are those of nn/_recurrence.py.
 struct Direction {
   Slots slots;
@@ -166,6 +175,7 @@ struct Update {
   namespace instruction_set {             \
   void run(const Dense&, Share);          \
   void run(const Outer&, Share);          \
+  void run(const Attention&, Share);      \
   void run(const Forward&, Share);        \
   void run(const Backward&, Share);       \
   void run(const PartMlp&, Share);        \
