@@ -5,6 +5,7 @@ Both functions read their input once, and hold a number of sentences that depend
 
 import heapq
 import itertools
+import math
 import numbers
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -14,8 +15,8 @@ from jaxparse.treebank import Sentence
 
 __all__ = ["Dispute", "disputes", "select"]
 
-# Turning to a new sentence costs as much as reading so many words.
-_EFFORT_A_SENTENCE = 5
+# Effort is in bits of choice. Turning to a new sentence costs as much as five usual words.
+_EFFORT_A_SENTENCE = 20
 # So many candidates are kept for each sentence wanted, since some will repeat others.
 _CANDIDATES = 5
 
@@ -96,7 +97,8 @@ def _best_candidates(parsed: Iterable[Sentence], size: int) -> list[tuple[float,
 def _worth(sentence: Sentence, settled: set[_Pair]) -> float:
     doubts = dict(zip(_pairs(sentence), _doubts(sentence), strict=True))
     errors = sum(doubt for pair, doubt in doubts.items() if pair not in settled)
-    return errors / (len(sentence) + _EFFORT_A_SENTENCE)
+    # A head is harder to find among many. Counting words alone would choose the longest sentences.
+    return errors / (len(sentence) * math.log2(len(sentence) + 1) + _EFFORT_A_SENTENCE)
 
 
 def _pairs(sentence: Sentence) -> list[_Pair]:

@@ -25,12 +25,14 @@ def texts(sentences):
     return [" ".join(sentence.forms) for sentence in sentences]
 
 
-def test_sentences_rank_by_expected_errors_over_their_words_and_a_fixed_effort():
-    long = rated("a b c d e f g h i j k l m n o", [0.2] * 15)  # 3 / 20
-    dense, heading = rated("p q r s t", [0.4] * 5), rated("u", [0.6])  # 2 / 10 and 0.6 / 6
+def test_sentences_rank_by_expected_errors_over_the_effort_of_reading_them():
+    long = rated("a b c d e f g h i j k l m n o", [0.2] * 15)  # 3 / 80
+    dense, heading = rated("p q r s t", [0.4] * 5), rated("u", [0.6])  # 2 / 33 and 0.6 / 21
     chosen = annotation.select([heading, rated("v", [0]), long, dense], 3)
     assert texts(chosen) == texts([dense, long, heading])
     assert [s.metadata["expected_errors"] for s in chosen] == ["2.00", "3.00", "0.60"]
+    endless = rated(" ".join(map(str, range(255))), [0.45] * 255)  # 115 / 2,060
+    assert texts(annotation.select([endless, dense], 1)) == texts([dense])
     assert texts(annotation.select([rated(form, [0.5]) for form in "abcdefgh"], 1)) == ["a"]
 
 
