@@ -7,12 +7,12 @@ import dataclasses
 import itertools
 import json
 import random
-import statistics
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
+import numpy as np
 import tyro
 from matplotlib.figure import Figure
 from tabulate import tabulate
@@ -38,6 +38,8 @@ class _Options:
     """A UD release, or a folder with your own train, dev and test files."""
     treebank: Annotated[str | None, tyro.conf.arg(metavar="NAME")] = None
     """Such as sv_talbanken. Taken from --data, or else downloaded."""
+    release: Annotated[str | None, tyro.conf.arg(metavar="VERSION")] = None
+    """The UD release to download, such as 2.14."""
     recipe: Annotated[str, tyro.conf.arg(metavar="NAME")] = "default"
     """It is trained afresh in each round."""
     set: Annotated[tuple[str, ...], tyro.conf.arg(metavar="KEY=VALUE ...")] = ()
@@ -81,7 +83,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise JaxparseError(f"--start must be below the {len(data.train):,} training sentences")
         points = [p for n in range(options.seeds) for p in _simulate(options, recipe, data, n)]
         _write_record(options, data, points)
-        write_atomically(options.out / "annotation.png", as_png(_draw(points, data)))
+        figure = _draw(points, data.fingerprint.treebank)
+        write_atomically(options.out / "annotation.png", as_png(figure))
     except USER_ERRORS as error:
         say(f"error: {error}")
         return 1
@@ -91,7 +94,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _find_treebank(options: _Options) -> Treebank:
     if options.data is None:
-        return download(options.treebank) if options.treebank else sample_treebank(ENGLISH_SAMPLE)
+        name = options.treebank
+        return download(name, options.release) if name else sample_treebank(ENGLISH_SAMPLE)
     found = find_treebanks(options.data, [options.treebank] if options.treebank else [])
     if len(found) > 1:
         raise JaxparseError(f"{options.data} holds several treebanks; name one with --treebank")
@@ -162,24 +166,24 @@ def _write_record(options: _Options, data: Dataset, points: Sequence[Point]) -> 
     write_atomically(options.out / "annotation.json", json.dumps(record) + "\n")
 
 
-def _draw(points: Sequence[Point], data: Dataset) -> Figure:
+def _draw(points: Sequence[Point], treebank: str) -> Figure:
     """A line through each round's mean, and a dot for each seed."""
-    figure = Figure(figsize=(5.5, 3.6), layout="constrained")
-    axes = figure.subplots()
-    for strategy in STRATEGIES:
-        own = [point for point in points if point.strategy == strategy]
-        rounds = [[p for p in own if p.round == n] for n in sorted({p.round for p in own})]
-        words = [statistics.mean(point.words for point in each) for each in rounds]
-        scores = [statistics.mean(point.las for point in each) for each in rounds]
-        [line] = axes.plot(words, scores, label=strategy)
-        axes.plot([p.words for p in own], [p.las for p in own], ".", color=line.get_color())
-    axes.set_xscale("log")
-    axes.set_xticks(words, [f"{each:,.0f}" for each in words])
-    axes.minorticks_off()
-    axes.set(xlabel="annotated words", ylabel="test LAS", title=data.fingerprint.treebank)
-    axes.grid(color="0.9")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
+    figure = Figure(figsize=(8.5, 3.4), layout="constrained")
+    figure.suptitle(treebank)
+    panels = {"las": "test LAS", "corrected": "words corrected in the round (%)"}
+    for axes, (field, title) in zip(figure.subplots(1, 2), panels.items(), strict=True):
+        for strategy in STRATEGIES:
+            own = [p for p in points if p.strategy == strategy and getattr(p, field) is not None]
+            dots = np.array([(p.round, p.words, getattr(p, field)) for p in own])
+            means = np.array([dots[dots[:, 0] == n].mean(axis=0) for n in np.unique(dots[:, 0])])
+            [line] = axes.plot(*means.T[1:], label=strategy)
+            axes.plot(*dots.T[1:], ".", color=line.get_color())
+        axes.set(xlabel="annotated words", ylabel=title, xscale="log")
+        axes.set_xticks(means[:, 1], [f"{words:,.0f}" for words in means[:, 1]])
+        axes.minorticks_off()
+        axes.grid(color="0.9")
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.legend(frameon=False)
     return figure
 
 
