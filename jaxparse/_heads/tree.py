@@ -98,7 +98,7 @@ class TreeHead(Head):
         scorer: Any = (
             MLPScorer(*sizes)
             if config.kind == "mlp"
-            else BiaffineScorer(*sizes, config.label_size, config.dropout)
+            else BiaffineScorer(*sizes, config.label_size, config.dropout, config.distances)
         )
         return encoded.inline(scorer)(states, dependents, train=train)
 

@@ -39,10 +39,13 @@ class LstmConfig(EncoderConfig):
     lstm_size: Size = 200
     dropout: Share = 0.0
     dtype: Dtype = "float32"
+    residual: bool = False
 
     def module(self) -> Any:
         lstm = find_encoder(self.kind)
-        return lstm(self.lstm_size, self.layers, self.dropout, self.dtype, name="encoder")
+        return lstm(
+            self.lstm_size, self.layers, self.dropout, self.dtype, self.residual, name="encoder"
+        )
 
     @pydantic.model_serializer(mode="wrap")
     def _with_moved_keys(self, dump: pydantic.SerializerFunctionWrapHandler) -> Any:

@@ -40,6 +40,7 @@ ADDED = (
     *("pretrained.dropout", "pretrained.dtype", "tagger.columns", "decoder.pruning_loss"),
     *("pretrained.match_case", "pretrained.layers", "pretrained.int8", "pretrained.batch_pieces"),
     *("pretrained.trained_layers", "pretrained.rematerialize"),
+    *("encoder.residual", "scorer.distances"),
     *(f"tokenizer.{name}" for name in TokenizerConfig.model_fields),
 )
 
@@ -82,6 +83,8 @@ def read(dump: Fields) -> Fields:
 def write(dump: Fields, flat: Mapping[str, Any], defaults: Mapping[str, Any]) -> Fields:
     """Less what the old keys of its encoder, or else the defaults, already say."""
     implied = {key: defaults[key] for key in ADDED}
+    if flat["encoder.kind"] != "lstm":  # Another encoder's field of this name is its own.
+        del implied["encoder.residual"]
     if flat["encoder.kind"] == "lstm":
         for homes in aliases("lstm").values():
             implied |= {home: flat[homes[0]] for home in homes if not home.startswith("encoder.")}

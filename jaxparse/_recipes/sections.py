@@ -103,6 +103,8 @@ class ScorerConfig(Section):
     mlp_size: Size = 100
     # Of the biaffine classifiers.
     label_size: Size = 100
+    # Whether biaffine scores of arcs have a term for direction and distance.
+    distances: bool = False
     # The decoder LSTM of a pointer network, and the type of its products' operands.
     pointer_size: SizeOrZero = 0
     dtype: Dtype = "float32"

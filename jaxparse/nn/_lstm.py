@@ -14,24 +14,27 @@ from jaxparse.nn._tokens import Mask, States
 class BiLSTM(nn.Module):
     """Stacked bidirectional layers, with `size` units in each direction.
 
-    `dtype` is that of the operands of its matrix products. States are zero in padding.
+    `dtype` is that of the operands of its matrix products. With `residual`, each layer after the
+    first adds its input to its output. States are zero in padding.
     """
 
     size: int = 200
     layers: int = 2
     dropout: float = 0.0
     dtype: str = "float32"
+    residual: bool = False
 
     @nn.compact
     def __call__(self, x: States, mask: Mask, *, train: bool = False) -> States:
         dropout = SentenceDropout.of(self, self.dropout, len(x), train=train)
-        states = dropout.units("input", x)
+        states, total = dropout.units("input", x), 0.0
         for layer in range(self.layers):
             weights = [
                 _weights(self, name, states.shape[-1])._replace(keep=dropout.mask(name, self.size))
                 for name in (f"forward_{layer}", f"backward_{layer}")
             ]
-            states = dropout.units(f"output_{layer}", lstms(weights, states, mask))
+            total = lstms(weights, states, mask) + (total if self.residual else 0)
+            states = dropout.units(f"output_{layer}", total)
         return states
 
 

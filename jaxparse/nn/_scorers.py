@@ -5,6 +5,7 @@ import operator
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Float
 
@@ -25,6 +26,9 @@ from jaxparse.nn._tokens import AnyArray, Ids, States, at
 
 # Bounds a role's term in a hidden layer, so that exp(2 * the sum of four) fits in float32.
 TERM_LIMIT = 10.0
+
+# Where each class of a head's offset from its dependent begins. Those beyond score 0.
+OFFSETS = np.array([-20, -12, -7, -4, -3, -2, -1, 1, 2, 3, 4, 5, 8, 13, 21])
 
 glorot = nn.initializers.glorot_uniform()
 
@@ -65,12 +69,22 @@ class PartProduct:
     """
 
     factors: dict[str, States]
+    # What each dependent adds for a head on either side, at each class of distance.
+    by_distance: States | None = None
 
     def __call__(self, positions: Positions) -> PartScores:
         factors = {role: at(factor, positions[role]) for role, factor in self.factors.items()}
         dependent = factors.pop("dependent")
         others = functools.reduce(operator.mul, factors.values())
-        return jnp.einsum("...r,...r->...", others, dependent)
+        scores = jnp.einsum("...r,...r->...", others, dependent)
+        if self.by_distance is None:
+            return scores
+        offsets = (positions["head"] - positions["dependent"])[..., None]
+        first, after = (
+            ends.reshape(*[1] * scores.ndim, -1) for ends in (OFFSETS[:-1], OFFSETS[1:])
+        )
+        is_at = (first <= offsets) & (offsets < after)
+        return scores + (at(self.by_distance, positions["dependent"]) * is_at).sum(axis=-1)
 
     def footprint(self, positions: Positions) -> int:
         """The dependent's factor joins in one matrix product, which holds no value per unit."""
@@ -159,7 +173,8 @@ class MLPScorer(nn.Module):
 class BiaffineScorer(nn.Module):
     """One ELU layer per role, then a product per kind of part. It is called as `MLPScorer` is.
 
-    All scores start at 0.
+    All scores start at 0. With `distances`, each word also scores how far away its head is, as in
+    Qi et al. (2018).
     """
 
     labels: int
@@ -167,6 +182,7 @@ class BiaffineScorer(nn.Module):
     parts: tuple[str, ...] = ()
     label_size: int = 100
     dropout: float = 0.0
+    distances: bool = False
 
     @nn.compact
     def __call__(
@@ -187,6 +203,9 @@ class BiaffineScorer(nn.Module):
             table: PartProduct({role: factor(table, role) for role in ROLES[table]})
             for table in ("arcs", *self.parts)
         }
+        if self.distances:
+            layer = Dense(len(OFFSETS) - 1, kernel_init=nn.initializers.zeros, name="distances")
+            tables["arcs"] = PartProduct(tables["arcs"].factors, layer(in_role["dependent"]))
         sides = given["head"], given["dependent"]
         return NeuralScorer(
             tables, biaffine_labels(self, self.label_size, self.labels, *sides, dropout)
