@@ -165,8 +165,9 @@ def _once(job: Job) -> Job:
 
 
 def _type(leaf: Any) -> Hashable:
-    found = jax.typeof(leaf)
-    return found.shape, found.dtype, found.weak_type, getattr(leaf, "sharding", None)
+    found = leaf if hasattr(leaf, "dtype") else jax.typeof(leaf)
+    sharding = getattr(leaf, "sharding", None)
+    return found.shape, found.dtype, getattr(found, "weak_type", False), sharding
 
 
 def _settings() -> str:

@@ -46,8 +46,9 @@ class CellHead(Head):
     def scores(self, encoded: Encoded) -> LabelScores:
         hidden = hidden_states(self.name, self._config, encoded.with_embeddings())
         features, cells = self._has_feature.shape
-        own = Dense(cells, name=f"{self.name}_output")(hidden)
-        return own + Dense(features, name=f"{self.name}_features")(hidden) @ self._has_feature
+        own = Dense(cells, name=f"{self.name}_output")(hidden, encoded.mask)
+        by_feature = Dense(features, name=f"{self.name}_features")(hidden, encoded.mask)
+        return own + by_feature @ self._has_feature
 
     def targets(self, sentences: Sequence[Sentence]) -> Targets:
         def cells(sentence: Sentence) -> list[str | None]:

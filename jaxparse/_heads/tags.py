@@ -77,14 +77,14 @@ class TagHead(Head):
 
 def classify(name: str, classes: int, config: TaggerConfig, encoded: Encoded) -> LabelScores:
     """Each token's scores, from one hidden layer."""
-    return Dense(classes, name=f"{name}_output")(hidden_states(name, config, encoded))
+    return Dense(classes, name=f"{name}_output")(hidden_states(name, config, encoded), encoded.mask)
 
 
 def hidden_states(name: str, config: TaggerConfig, encoded: Encoded) -> States:
     network, states = encoded.network, encoded.states
     assert states is not None
     dropout = SentenceDropout.of(network, config.dropout, len(states), train=encoded.train)
-    return hidden_layer(name, config.mlp_size, states, dropout)
+    return hidden_layer(name, config.mlp_size, states, dropout, encoded.mask)
 
 
 def mean_scores(classes: Classes, members: Sequence[tuple[Classes, Any]]) -> LabelScores:

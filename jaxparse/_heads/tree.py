@@ -100,7 +100,7 @@ class TreeHead(Head):
             if config.kind == "mlp"
             else BiaffineScorer(*sizes, config.label_size, config.dropout, config.distances)
         )
-        return encoded.inline(scorer)(states, dependents, train=train)
+        return encoded.inline(scorer)(states, dependents, mask=encoded.mask, train=train)
 
     def targets(self, sentences: Sequence[Sentence]) -> Targets:
         trees = [with_root(sentence.heads) for sentence in sentences]

@@ -120,7 +120,7 @@ class Predictor:
         keeps_arrays = request.analysis or request.confidence
         with explaining_memory("lower decoder.exact_up_to, decoder.candidates or decoder.beam"):
             queries = self.queries(texts, request) if queries is None else queries
-            shared = self.place(params), self.devices.replicate(np.array(request.confidence))
+            shared = self.place(params), np.array(request.confidence)
             batches = self._run(shared, queries, compiled_for(self.stage, request))
             with contextlib.closing(batches):
                 for members, predictions in batches:
@@ -154,18 +154,28 @@ class Predictor:
 
         plan = list(shapes(self.stage, queries, request, self.devices.count))
         pending: collections.deque[Running] = collections.deque()
-        step, threads = self.step(request), ThreadPoolExecutor(min(cores(), MOST_THREADS))
+        step, threads = self.step(request), _threads(min(cores(), MOST_THREADS))
+        programs: list[Future[jax.stages.Compiled]] = []
         try:
-            programs = [threads.submit(step.prepare(shared, s.shares[0].batch())) for s in plan]
-            for (shares, is_large), program in zip(plan, programs, strict=True):
-                for members, batch in shares:
+            firsts = [shape.shares[0].batch() for shape in plan]
+            programs += (threads.submit(step.prepare(shared, first)) for first in firsts)
+            for (shares, is_large), program, first in zip(plan, programs, firsts, strict=True):
+                for share in shares:
                     while len(pending) > (0 if is_large else IN_FLIGHT):
                         yield pending.popleft()
-                    pending.append((members, threads.submit(run, program, batch())))
+                    batch = first if share is shares[0] else share.batch()
+                    pending.append((share.members, threads.submit(run, program, batch)))
             yield from pending
         finally:
             # Ctrl-C must not have to wait for a long batch.
-            threads.shutdown(wait=False, cancel_futures=True)
+            for future in [*(result for _, result in pending), *programs]:
+                future.cancel()
+
+
+@functools.cache
+def _threads(count: int) -> ThreadPoolExecutor:
+    """Kept between calls, because a thread's working memory takes longer to set up than to use."""
+    return ThreadPoolExecutor(count)
 
 
 def reads_words(recipe: str) -> JaxparseError:

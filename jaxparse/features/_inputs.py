@@ -38,7 +38,9 @@ class Inputs:
         self.needs = (*self.units.needs, *[recipe.tags] * (recipe.inputs == "tags"))
         self._dictionary = self.units.dictionary(vocabularies.get("dictionary", {}))
         self.words, self.tags = Vocabulary(vocabularies["words"]), Vocabulary(vocabularies["tags"])
-        self.prefixes = Vocabulary(vocabularies.get("prefixes") or _prefixes(vocabularies))
+        self.prefixes = None
+        if recipe.encoder.kind == "sparse" or recipe.sparse.hash_bits:
+            self.prefixes = Vocabulary(vocabularies.get("prefixes") or _prefixes(vocabularies))
         self.bags = {name: Vocabulary(vocabularies[name]) for name in _bags(recipe)}
         self.vectors = Vocabulary(vocabularies["vectors"]) if "vectors" in vocabularies else None
         has_transformer = bool(recipe.pretrained.name)
@@ -83,10 +85,11 @@ class Inputs:
 
     def _ids(self, strings: Strings) -> Tokens:
         words = self.words.encode(strings.words)
+        prefixes = (word[:PREFIX_LENGTH] for word in strings.words)
         slots = {"ngrams": self.units.ngram_slots, "morphology": _spelling.MORPHOLOGY_SLOTS}
         return Tokens(
             words=words,
-            prefixes=self.prefixes.encode([word[:PREFIX_LENGTH] for word in strings.words]),
+            prefixes=self.prefixes.encode(prefixes) if self.prefixes else words,
             tags=self.tags.encode(strings.tags),
             counts=self.words.counts[words],
             vectors=self.vectors.encode(strings.words) if self.vectors else None,

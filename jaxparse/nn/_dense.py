@@ -45,18 +45,17 @@ def dense(
     x: Float[AnyArray, "*rows a"], kernel: Matrix, bias: Bias = None, mask: IsReal | None = None
 ) -> Float[Array, "*rows b"]:
     """`x @ kernel + bias`. Where `mask` is false the result is zero, and costs a CPU nothing."""
-    rounds = _native.may_round() and not isinstance(kernel, Int8) and x.dtype == kernel.dtype
-    if mask is None and not (rounds or isinstance(kernel, Int8)):
+    if mask is None and not (_native.may_round() or isinstance(kernel, Int8)):
         return _affine(x, kernel, bias)  # With no rows to skip, XLA's product is as fast.
     mask = jnp.ones(x.shape[:-1], bool) if mask is None else jnp.asarray(mask, bool)
     arguments = x, kernel, bias, mask
-    if rounds:
-        return _rounded(*varying_like(arguments, arguments))
-    return _masked(*arguments, transposed=False)
+    if isinstance(kernel, Int8) or not x.dtype == kernel.dtype == jnp.float32:
+        return _masked(*arguments, transposed=False)
+    return _with_gradient(*varying_like(arguments, arguments))
 
 
 @jax.custom_vjp
-def _rounded(
+def _with_gradient(
     x: Float[AnyArray, "*rows a"], kernel: Matrix, bias: Bias, mask: IsReal
 ) -> Float[Array, "*rows b"]:
     """Its gradient is written out, so that the kernels compute that too."""
@@ -74,7 +73,7 @@ def _backward(arguments: Any, d_result: Float[AnyArray, "*rows b"]) -> tuple[Any
     )
 
 
-_rounded.defvjp(lambda *arguments: (_rounded(*arguments), arguments), _backward)
+_with_gradient.defvjp(lambda *arguments: (_with_gradient(*arguments), arguments), _backward)
 
 
 def dense_transposed(

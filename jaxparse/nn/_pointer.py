@@ -15,6 +15,7 @@ from jaxparse.nn._scorers import (
     LabelBiaffine,
     biaffine,
     biaffine_labels,
+    elu,
     glorot,
     hidden_layer,
     with_one,
@@ -38,7 +39,7 @@ class Layer(NamedTuple):
     bias: Float[AnyArray, " size"]
 
     def __call__(self, values: Decoded) -> Decoded:
-        return nn.elu(dense(values, self.kernel, self.bias))
+        return elu(dense(values, self.kernel, self.bias))
 
 
 @struct.dataclass

@@ -22,7 +22,7 @@ from jaxparse.nn._parts import (
     count_parts,
     dense_table,
 )
-from jaxparse.nn._tokens import AnyArray, Ids, States, at
+from jaxparse.nn._tokens import AnyArray, Ids, Mask, States, at
 
 # Bounds a role's term in a hidden layer, so that exp(2 * the sum of four) fits in float32.
 TERM_LIMIT = 10.0
@@ -111,9 +111,10 @@ class LabelBiaffine:
     heads: States
     dependents: States
     kernel: Float[AnyArray, "size labels size"]
+    mask: Mask | None = None
 
     def __call__(self, heads: Ids) -> LabelScores:
-        return biaffine(at(self.heads, heads), self.kernel, self.dependents)
+        return biaffine(at(self.heads, heads), self.kernel, self.dependents, self.mask)
 
 
 @struct.dataclass
@@ -144,7 +145,7 @@ class MLPScorer(nn.Module):
     """The study's scorer: one tanh layer per role, then one MLP per kind of part over those.
 
     `parts` names the tables of `Scores` beyond arcs. `dependents` are the states for that role,
-    if it has its own.
+    if it has its own. A `mask` saves work on padding, whose scores then mean nothing.
     """
 
     labels: int
@@ -153,10 +154,15 @@ class MLPScorer(nn.Module):
 
     @nn.compact
     def __call__(
-        self, states: States, dependents: States | None = None, *, train: bool = False
+        self,
+        states: States,
+        dependents: States | None = None,
+        *,
+        mask: Mask | None = None,
+        train: bool = False,
     ) -> NeuralScorer:
         size, given = self.size, _by_role(self.parts, states, dependents)
-        in_role = {role: jnp.tanh(Dense(size, name=role)(given[role])) for role in given}
+        in_role = {role: jnp.tanh(Dense(size, name=role)(given[role], mask)) for role in given}
 
         def part(table: str) -> PartMLP:
             factors = {}
@@ -186,17 +192,22 @@ class BiaffineScorer(nn.Module):
 
     @nn.compact
     def __call__(
-        self, states: States, dependents: States | None = None, *, train: bool = False
+        self,
+        states: States,
+        dependents: States | None = None,
+        *,
+        mask: Mask | None = None,
+        train: bool = False,
     ) -> NeuralScorer:
         size, given = self.size, _by_role(self.parts, states, dependents)
         dropout = SentenceDropout.of(self, self.dropout, len(states), train=train)
-        in_role = {role: hidden_layer(role, size, given[role], dropout) for role in given}
+        in_role = {role: hidden_layer(role, size, given[role], dropout, mask) for role in given}
 
         def factor(table: str, role: str) -> States:
             if (table, role) == ("arcs", "head"):  # One matrix between two roles is enough.
                 return in_role[role] / size**0.5
             init = nn.initializers.zeros if role == "dependent" else glorot
-            values = Dense(size, kernel_init=init, name=f"{table}_{role}")(in_role[role])
+            values = Dense(size, kernel_init=init, name=f"{table}_{role}")(in_role[role], mask)
             return values / size**0.5 if role == "head" else values
 
         tables: dict[str, PartMLP | PartProduct] = {
@@ -208,7 +219,7 @@ class BiaffineScorer(nn.Module):
             tables["arcs"] = PartProduct(tables["arcs"].factors, layer(in_role["dependent"]))
         sides = given["head"], given["dependent"]
         return NeuralScorer(
-            tables, biaffine_labels(self, self.label_size, self.labels, *sides, dropout)
+            tables, biaffine_labels(self, self.label_size, self.labels, *sides, dropout, mask)
         )
 
 
@@ -223,8 +234,9 @@ def biaffine(
     left: Float[Array, "*rows size"],
     kernel: Float[AnyArray, "size classes size"],
     right: Float[Array, "*rows size"],
+    mask: Mask | None = None,
 ) -> Float[Array, "*rows classes"]:
-    by_class = dense(left, kernel.reshape(len(kernel), -1))
+    by_class = dense(left, kernel.reshape(len(kernel), -1), mask=mask)
     by_class = by_class.reshape(*left.shape[:-1], *kernel.shape[1:])
     return jnp.einsum("...cs,...s->...c", by_class, right)
 
@@ -233,8 +245,15 @@ def with_one(values: Float[Array, "*rows size"]) -> Float[Array, "*rows size+1"]
     return jnp.concatenate([jnp.ones_like(values[..., :1]), values], axis=-1)
 
 
-def hidden_layer(name: str, size: int, states: States, dropout: SentenceDropout) -> States:
-    return dropout.units(name, nn.elu(Dense(size, name=name)(states)))
+def elu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Flax's uses `expm1`, which on a CPU takes longer than the layer's product."""
+    return jnp.where(x > 0, x, jnp.exp(jnp.where(x > 0, 0, x)) - 1)
+
+
+def hidden_layer(
+    name: str, size: int, states: States, dropout: SentenceDropout, mask: Mask | None = None
+) -> States:
+    return dropout.units(name, elu(Dense(size, name=name)(states, mask)))
 
 
 def mlp_labels(
@@ -255,9 +274,11 @@ def biaffine_labels(
     heads: States,
     dependents: States,
     dropout: SentenceDropout,
+    mask: Mask | None = None,
 ) -> LabelBiaffine:
     return LabelBiaffine(
-        with_one(hidden_layer("label_head", size, heads, dropout)),
-        with_one(hidden_layer("label_dependent", size, dependents, dropout)),
+        with_one(hidden_layer("label_head", size, heads, dropout, mask)),
+        with_one(hidden_layer("label_dependent", size, dependents, dropout, mask)),
         module.param("label_kernel", nn.initializers.zeros, (size + 1, labels, size + 1)),
+        mask,
     )

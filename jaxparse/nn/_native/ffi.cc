@@ -84,6 +84,9 @@ InstructionSet best_for_int8() {
   return kAvx2;
 }
 
+// Fetching a matrix takes as long as multiplying so many rows by it.
+constexpr double kRowsToFetch = 64;
+
 // Cuts each problem into at most `most_shares`, as far as its `terms` repay more threads.
 template <class Problem>
 ffi::Future run(ffi::ThreadPool pool, const std::vector<Problem>& problems, double terms,
@@ -110,8 +113,8 @@ ffi::Future dense(ffi::ThreadPool pool, Arrays in, Arrays out) {
   const Index rows = in.width(), columns = out.width();
   const Dense problem = {slots, in.take(), in.take_matrix(rows, columns, transposed), in.take(),
                          out.take()};
-  return run<Dense>(pool, {problem}, double(slots.real()) * rows * columns, blocks(columns, kPanel),
-                    problem.matrix.words);
+  return run<Dense>(pool, {problem}, (slots.real() + kRowsToFetch) * rows * columns,
+                    blocks(columns, kPanel), problem.matrix.words);
 }
 
 ffi::Future outer(ffi::ThreadPool pool, Arrays in, Arrays out) {
@@ -138,7 +141,7 @@ template <class Pass>
 ffi::Future run_directions(ffi::ThreadPool pool, const std::vector<Pass>& passes) {
   const Direction& first = passes[0];
   const Index real = first.slots.real();
-  return run(pool, passes, double(real) * 4 * first.size * first.size,
+  return run(pool, passes, (real + kRowsToFetch) * 4 * first.size * first.size,
              std::max<Index>(1, real / 128), first.recurrent.words);
 }
 
