@@ -88,9 +88,9 @@ def _sum_weights(
     shape = (*hashes.shape, width if seen is None else seen.shape[-1])
     hashes = hashes[..., None] + jax.lax.broadcasted_iota(jnp.uint32, shape, hashes.ndim)
     slots = (hashes & np.uint32(weights.size - 1)).astype(jnp.int32)
-    found = (
-        jnp.asarray(weights).at[slots].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    )
+    # Flat, so that XLA joins the gradients of all look-ups in one array of the weights' size.
+    flat = jnp.asarray(weights).at[slots.ravel()]
+    found = flat.get(mode="promise_in_bounds", wrap_negative_indices=False).reshape(shape)
     if seen is None:
         return found.sum(axis=-2)
     left, right = positions
