@@ -43,7 +43,8 @@ _SMALL_DATA = f"""{_DEFAULT}
 
 _PIPELINE = f"""{_DEFAULT}
     tokenizer.enabled=true tagger.columns=xpos,feats,lemmas int8=true
-    embeddings.ngram_size=128 encoder.lstm_size=192 tagger.mlp_size=192
+    embeddings.ngram_size=128 encoder.lstm_size=192 encoder.residual=true
+    scorer.distances=true tagger.mlp_size=192
     training.epochs=60 training.patience=12 training.decay=0.6 training.decay_patience=4
 """
 

@@ -20,7 +20,7 @@ def assert_exports(stage, sentences, width):
     queries = stack(predictor.queries(sentences, request), rows, width)
     for function, arguments in [
         (step, (state, stack(stage.training_set(sentences)[0], rows, width))),
-        (predictor.step(request), ((state.prediction_params, np.array(True)), queries)),
+        (predictor.step(request)._function, ((state.prediction_params, np.array(True)), queries)),
     ]:
         leaves, structure = jax.tree.flatten(arguments)
 
