@@ -80,7 +80,7 @@ class Extractor:
     ) -> Float[Array, "slots kept hidden"]:
         """The groups, and after them the last layer if any layer will read it."""
         with jax.default_matmul_precision(matmul_precision() or "float32"):  # As in prediction.
-            states: Any = self._model.apply(variables, vectors, layout, training=False)
+            states: Any = self._model.apply(variables, vectors, layout)
         return states[0] if self._is_whole else jnp.hstack([states[0], states[1][:, None]])
 
     def _extract(

@@ -50,9 +50,7 @@ def _sample_states(model: PieceEncoder, params: Variables, table: np.ndarray) ->
     ids[:, [0, -1]] = config.delimiters
 
     def run(params: Variables, vectors: Any, layout: Layout) -> Variables:
-        _, kept = model.apply(
-            {"params": params}, vectors, layout, training=False, mutable="intermediates"
-        )
+        _, kept = model.apply({"params": params}, vectors, layout, mutable="intermediates")
         return {name: kept["intermediates"]["layers"][name][0] for name in READERS}
 
     program = Program(run, ("sample", config, model.layers, model.dtype))

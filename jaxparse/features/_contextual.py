@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, UInt32
+from jaxtyping import Array, Float
 
 from jaxparse._errors import RecipeError
 from jaxparse._pretrained import Encoder
@@ -14,7 +14,7 @@ from jaxparse._recipes.sections import PretrainedConfig
 from jaxparse.features._batches import Along
 from jaxparse.features._characters import Text
 from jaxparse.features._units import Units
-from jaxparse.nn._dropout import Seeds
+from jaxparse.nn._dropout import SEEDS, Seeds
 from jaxparse.nn._tokens import CONSTANTS, TRANSFORMER
 from jaxparse.nn._transformer import LowerStates, Subwords, TokenEncoder
 from jaxparse.treebank import MAX_WORDS
@@ -71,14 +71,11 @@ class Contextual:
     def states(
         self, params: dict[str, Any], inputs: Any, seeds: Seeds | None
     ) -> Float[Array, "batch N groups hidden"]:
-        """Sentence by sentence, so that each one's dropout follows from its own seed."""
-
-        def encode(sentence: Subwords | LowerStates, seed: UInt32[Array, ""] | None) -> Any:
-            rngs = None if seed is None else {"dropout": jax.random.key(seed)}
-            weights = {"params": params[TRANSFORMER]}
-            return self._module.apply(weights, sentence, training=seed is not None, rngs=rngs)
-
-        return jax.vmap(encode)(inputs, seeds) if self._config.finetune else jnp.asarray(inputs)
+        if not self._config.finetune:
+            return jnp.asarray(inputs)
+        variables = {"params": params[TRANSFORMER], SEEDS: {"sentences": seeds}}
+        states: Any = self._module.apply(variables, inputs, training=seeds is not None)
+        return states
 
     def blank_states(self) -> Float[np.ndarray, "1 groups hidden"]:
         return np.zeros((1, self._groups, self.encoder.config.hidden), np.float32)

@@ -61,9 +61,8 @@ class Layout:
     def is_real(self) -> Bool[Array, "windows width"]:
         return jnp.arange(self.width)[None] < self.lengths[:, None]
 
-    def is_filled(self, slots: int) -> Bool[Array, " slots"] | None:
-        """For products to skip a packed batch's padding. Fine-tuning uses XLA's own."""
-        return jnp.arange(slots) < self.lengths.sum() if self.packed else None
+    def is_filled(self, slots: int) -> Bool[Array, " slots"]:
+        return jnp.arange(slots) < self.lengths.sum() if self.packed else self.is_real().ravel()
 
     def places(self, slots: int) -> Int[Array, " slots"]:
         """Where `split` puts each slot, counting through the windows. Packed padding goes to 0."""
@@ -82,10 +81,9 @@ class Layout:
         self, values: Float[Array, "windows width size"], slots: int
     ) -> Float[Array, "slots size"]:
         flat = values.reshape(-1, values.shape[-1])
-        is_filled = self.is_filled(slots)
-        if is_filled is None:
+        if not self.packed:
             return flat
-        return jnp.where(is_filled[:, None], flat[self.places(slots)], 0)
+        return jnp.where(self.is_filled(slots)[:, None], flat[self.places(slots)], 0)
 
 
 def attention(

@@ -1,6 +1,7 @@
 """The encoder that BERT and its relatives share, from subword pieces to vectors per token."""
 
 import dataclasses
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -9,14 +10,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, UInt32
 
 from jaxparse.nn._dense import Dense
+from jaxparse.nn._dropout import SentenceDropout
+from jaxparse.nn._hashing import mix
 from jaxparse.nn._int8 import INT8
 from jaxparse.nn._piece_windows import Layout, attention, cut, packed_attention
 from jaxparse.nn._tokens import AnyArray
 
 INITIALIZER = nn.initializers.normal(0.02)
+
+# Of each window's dropout. Without any, nothing is dropped.
+WindowSeeds = UInt32[Array, " windows"] | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,10 +97,14 @@ class TokenEncoder(nn.Module):
         windows = cut(config.window, spans[..., 1].max(axis=-1).ravel(), padded)
         layout = Layout(windows.is_real.sum(axis=-1).ravel(), windows.sources.shape[-1])
         vectors = vectors[rows[:, None, None], windows.sources].reshape(-1, vectors.shape[-1])
+        rate = max(config.dropout, config.attention_dropout)
+        seeds = SentenceDropout.of(self, rate, len(rows), train=training).seeds
+        if seeds is not None:
+            seeds = _derive(seeds, range(windows.sources.shape[1])).T.ravel()
         layers = range(self.frozen, config.layers)
         states, _ = PieceEncoder(
             config, self.groups, layers, self.dtype, self.rematerialize, name="encoder"
-        )(vectors, layout, training=training)
+        )(vectors, layout, seeds)
         states = states.reshape(len(rows), -1, *states.shape[1:])[rows[:, None], windows.best_slots]
         return lower + _pool(states.reshape(*spans.shape[:-2], *states.shape[1:]), spans)
 
@@ -121,25 +131,26 @@ class PieceEncoder(nn.Module):
 
     @nn.compact
     def __call__(
-        self, states: Float[AnyArray, "slots size"], layout: Layout, *, training: bool
+        self, states: Float[AnyArray, "slots size"], layout: Layout, seeds: WindowSeeds = None
     ) -> tuple[Float[Array, "slots groups hidden"], Float[Array, "slots hidden"]]:
         config = self.config
         if self.layers.start == 0:
             positions = self.param("positions", INITIALIZER, (config.window + 2, config.embedding))
             states += jnp.take(positions, layout.places(len(states)) % layout.width, axis=0)
             states = _layer_norm(config, "norm")(states)
-            states = nn.Dropout(config.dropout, deterministic=not training)(states)
+            states = _dropout(config.dropout, seeds, "embeddings", states)
             if config.embedding != config.hidden:
                 states = nn.Dense(config.hidden, kernel_init=INITIALIZER, name="project")(states)
         layer: Any = nn.remat(Layer, prevent_cse=False) if self.rematerialize else Layer
+        seeds = None if seeds is None else _derive(seeds, self.layers)
         # States stay a matrix throughout, which gives the fastest products on a CPU.
         last, by_layer = nn.scan(
             layer,
             variable_axes={"params": 0, INT8: 0, "intermediates": 0},
-            split_rngs={"params": True, "dropout": True},
-            in_axes=nn.broadcast,
+            split_rngs={"params": True},
+            in_axes=(nn.broadcast, 0),
             length=len(self.layers),
-        )(config, self.dtype, training, name="layers")(states, layout)
+        )(config, self.dtype, name="layers")(states, layout, seeds)
         return self._average_groups(by_layer), last
 
     def _average_groups(
@@ -162,14 +173,13 @@ class Layer(nn.Module):
 
     config: TransformerConfig
     dtype: DTypeLike
-    training: bool
 
     @nn.compact
     def __call__(
-        self, states: Float[Array, "slots hidden"], layout: Layout
+        self, states: Float[Array, "slots hidden"], layout: Layout, seeds: WindowSeeds
     ) -> tuple[Float[Array, "slots hidden"], Float[Array, "slots hidden"]]:
         config = self.config
-        dropout = nn.Dropout(config.dropout, deterministic=not self.training)
+        dropout = functools.partial(_dropout, config.dropout, seeds)
 
         def dense(name: str, inputs: Array, size: int = config.hidden) -> Array:
             layer = Dense(size, dtype=self.dtype, kernel_init=INITIALIZER, name=name)
@@ -177,18 +187,18 @@ class Layer(nn.Module):
 
         inputs = self._balanced("attention_input", states)
         projections = [dense(name, inputs) for name in ("query", "key", "value")]
-        if layout.packed and not self.training:
+        if layout.packed:
             attended = packed_attention(projections, layout, heads=config.heads)
         else:
-            drop = nn.Dropout(config.attention_dropout, deterministic=not self.training)
+            drop = functools.partial(_dropout, config.attention_dropout, seeds, "attention")
             attended = attention(projections, layout, config.heads, drop)
         update = dense("merge", attended)
-        update = dropout(update) if config.merge_dropout else update
+        update = dropout("merge", update) if config.merge_dropout else update
         states = _layer_norm(config, "attention_norm")(states + update)
 
         inputs = self._balanced("expand_input", states)
         update = dense("contract", _gelu(dense("expand", inputs, config.intermediate)))
-        states = _layer_norm(config, "output_norm")(states + dropout(update))
+        states = _layer_norm(config, "output_norm")(states + dropout("contract", update))
         return states, states
 
     def _balanced(
@@ -198,6 +208,20 @@ class Layer(nn.Module):
         self.sow("intermediates", name, states)
         balance: Balance | None = self.get_variable(INT8, name)
         return states if balance is None else (states - balance.centre[None]) / balance.scale[None]
+
+
+def _derive(seeds: UInt32[Array, " n"], indices: range) -> UInt32[Array, "indices n"]:
+    return mix(mix(seeds)[None] + np.array(indices, np.uint32)[:, None])
+
+
+def _dropout(
+    rate: float, seeds: WindowSeeds, site: str, values: Float[Array, "*shape"]
+) -> Float[Array, "*shape"]:
+    """Of values that lie window after window, with as many in each."""
+    if seeds is None or not rate:
+        return values
+    by_window = values.reshape(len(seeds), -1, values.shape[-1])
+    return jnp.reshape(SentenceDropout(rate, seeds).elements(site, by_window), values.shape)
 
 
 def _layer_norm(config: TransformerConfig, name: str) -> nn.LayerNorm:

@@ -17,6 +17,7 @@ from jaxparse._pretrained import Encoder, storage
 from jaxparse._pretrained.features import Extractor
 from jaxparse._pretrained.packing import pack
 from jaxparse.decoders import available_backends
+from jaxparse.nn._dropout import SEEDS
 from jaxparse.nn._transformer import Subwords, TokenEncoder
 from tests.pretrained.tiny import HIDDEN, LAYERS, write_tiny_encoder
 
@@ -121,6 +122,14 @@ def test_training_drops_out_and_reaches_every_parameter_despite_empty_rows(narro
     # Softmax ignores a constant, which is all that the keys' bias adds.
     assert np.isfinite(gradients["encoder"]["layers"]["key"].pop("bias")).all()
     assert all(np.isfinite(x).all() and x.any() for x in jax.tree.leaves(gradients))
+
+
+def test_a_sentences_dropout_follows_from_its_own_seed(narrow):
+    model, batch = TokenEncoder(narrow.config, 2), padded([piecewise(random_ids(12))] * 3, 16)
+    variables = {"params": narrow.weights(), SEEDS: {"sentences": np.uint32([5, 6, 5])}}
+    first, other, same = jax.jit(functools.partial(model.apply, training=True))(variables, batch)
+    np.testing.assert_allclose(first, same, atol=1e-5)
+    assert np.abs(first - other).max() > 0.1
 
 
 def test_bfloat16_is_close(narrow):
