@@ -16,16 +16,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxparse.decoders import Scores, constrain, eisner, mst
 from jaxparse.decoders._inputs import (
     IntsLike,
     ScoresLike,
+    arc_mask,
     check_heads,
     check_lengths,
     check_scores,
     promote,
+    word_mask,
 )
 from jaxparse.decoders._queries import Backend
 from jaxparse.decoders._rounding import not_negative
@@ -189,8 +191,8 @@ def _margin(
 
 @jax.jit
 def _head_selection(scores: Scores, heads: Array, lengths: Array) -> Array:
-    is_given = _is_word(lengths, heads.shape[-1]) & (heads >= 0)
-    is_candidate = _is_arc(lengths, heads.shape[-1]) & is_given[..., None, :]
+    is_given = word_mask(lengths, heads.shape[-1]) & (heads >= 0)
+    is_candidate = arc_mask(lengths, heads.shape[-1]) & is_given[..., None, :]
     arcs = jnp.where(is_candidate, promote(scores).arcs, -jnp.inf)
     by_word = _excess(_logsumexp(arcs, axis=-2), constrain(arcs, heads).max(axis=-2))
     loss = by_word.sum(axis=-1, where=is_given)
@@ -202,7 +204,7 @@ def _labelled_crf(
     table: Array, heads: Array, labels: Array, lengths: Array, decoder: ModuleType, **options: Any
 ) -> Array:
     table = table.astype(jnp.promote_types(table.dtype, jnp.float32))
-    table = jnp.where(_is_arc(lengths, heads.shape[-1])[..., None], table, -jnp.inf)
+    table = jnp.where(arc_mask(lengths, heads.shape[-1])[..., None], table, -jnp.inf)
     agrees = (labels < 0)[..., None] | jax.nn.one_hot(labels, table.shape[-1], dtype=bool)
     agreeing = _logsumexp(jnp.where(agrees[..., None, :, :], table, -jnp.inf), axis=-1)
     total = decoder.log_partition(_logsumexp(table, axis=-1), lengths, **options)
@@ -212,7 +214,7 @@ def _labelled_crf(
 @_jit
 def _nearest_reachable(heads: Array, lengths: Array, decoder: ModuleType, **options: Any) -> Array:
     size = heads.shape[-1]
-    is_given = _is_word(lengths, size) & (heads >= 0)
+    is_given = word_mask(lengths, size) & (heads >= 0)
     heads = jnp.where(is_given & (heads <= lengths[..., None]), heads, -1).astype(jnp.int32)
 
     # A given arc scores 1. Arcs from higher ancestors break ties, and never add up to as much.
@@ -237,15 +239,3 @@ def _logsumexp(scores: Array, axis: int) -> Array:
     is_empty = jnp.isneginf(scores).all(axis, keepdims=True)
     total = jax.nn.logsumexp(jnp.where(is_empty, 0, scores), axis, keepdims=True)
     return jnp.where(is_empty, -jnp.inf, total).squeeze(axis)
-
-
-def _is_word(lengths: Int[Array, "*batch"], size: int) -> Bool[Array, "*batch N"]:
-    position = jax.lax.broadcasted_iota(jnp.int32, (*lengths.shape, size), lengths.ndim)
-    return (position > 0) & (position <= lengths[..., None])
-
-
-def _is_arc(lengths: Int[Array, "*batch"], size: int) -> Bool[Array, "*batch N N"]:
-    """True at the arcs [h, d] that a tree can have."""
-    head, dependent = jnp.indices((*lengths.shape, size, size), sparse=True)[-2:]
-    last = lengths[..., None, None]
-    return (head <= last) & (dependent <= last) & (dependent > 0) & (head != dependent)

@@ -11,10 +11,11 @@ from jaxparse import losses
 from jaxparse._heads.base import PerSentence
 from jaxparse._heads.search import Search
 from jaxparse.decoders import constrain
+from jaxparse.decoders._inputs import word_mask
 from jaxparse.decoders._rounding import not_negative
 from jaxparse.features._vocabulary import ABSENT
 from jaxparse.nn._parts import LabelScores, PartScorer, dense_table
-from jaxparse.nn._tokens import Column, Ids, Lengths, is_token
+from jaxparse.nn._tokens import Column, Ids, Lengths
 
 
 class Gold(NamedTuple):
@@ -117,4 +118,4 @@ def tree_loss(
 
 
 def _words_only(column: Ids, lengths: Lengths) -> Ids:
-    return jnp.where(is_token(lengths, column.shape[1]), column, ABSENT)
+    return jnp.where(word_mask(lengths, column.shape[1]), column, ABSENT)

@@ -18,13 +18,14 @@ from jaxparse._recipes import PointerConfig, Recipe
 from jaxparse._transitions.beam import Beam, Moves, beam_search
 from jaxparse._transitions.character_trees import CharacterTree, WordTree, to_characters
 from jaxparse._transitions.stack_pointer import IN, OUT, Configuration, Steps, gold_steps
+from jaxparse.decoders._inputs import word_mask
 from jaxparse.features._batches import Along, Axis
 from jaxparse.features._characters import Text, boundaries, spell
 from jaxparse.features._vocabulary import Vocabularies, with_root
 from jaxparse.nn import _recurrence as recurrence
 from jaxparse.nn._dense import dense
 from jaxparse.nn._pointer import Focus, Pointer, PointerNetwork
-from jaxparse.nn._tokens import Column, Ids, Lengths, is_token
+from jaxparse.nn._tokens import Column, Ids, Lengths
 from jaxparse.treebank import Sentence
 
 STEPS = Axis("steps", per_token=2)
@@ -125,7 +126,7 @@ class PointerHead(Head):
     def search(self, pointer: Pointer, known: Ids, lengths: Lengths, width: int) -> Beam:
         """A hypothesis is a configuration, with the decoder LSTM's hidden state and cell."""
         (batch, size), decoder = known.shape, pointer.decoder
-        is_character = is_token(lengths, size)
+        is_character = word_mask(lengths, size)
         projected = dense(pointer.states, decoder.input)
         exists = is_character.at[:, 0].set(True)[:, None, :]
 

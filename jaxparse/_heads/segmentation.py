@@ -14,11 +14,12 @@ from jaxparse._heads.odds import class_log_odds
 from jaxparse._heads.tags import TagHead, Tags, classify
 from jaxparse._recipes import Recipe
 from jaxparse._transitions.character_trees import CharacterTree, to_words
+from jaxparse.decoders._inputs import word_mask
 from jaxparse.features._characters import CONTINUES, STARTS, Text, boundaries, spell
 from jaxparse.features._vocabulary import ABSENT, Classes, Vocabularies
 from jaxparse.nn._combined import align
 from jaxparse.nn._parts import LabelScores
-from jaxparse.nn._tokens import AnyArray, Column, Ids, Lengths, Mask, at, is_token
+from jaxparse.nn._tokens import AnyArray, Column, Ids, Lengths, Mask, at
 from jaxparse.treebank import RawText, Sentence
 
 # The tagger's class is 4 * tag + place.
@@ -62,7 +63,7 @@ class SegmentationHead(Head):
         return list(map(boundaries, texts))
 
     def predict(self, scores: LabelScores, given: Ids, context: Context) -> Words:
-        return best_words(scores, given, is_token(context.lengths, given.shape[1]))
+        return best_words(scores, given, word_mask(context.lengths, given.shape[1]))
 
     def write(self, text: Text, prediction: Words, request: Request) -> list[Sentence]:
         sizes = np.diff(prediction.last_characters)

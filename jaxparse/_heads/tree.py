@@ -16,6 +16,7 @@ from jaxparse._heads.odds import arc_log_odds, certain_where_given, class_log_od
 from jaxparse._heads.search import AnyScores, Search
 from jaxparse._recipes import DecoderConfig, Recipe
 from jaxparse.decoders import Scores
+from jaxparse.decoders._inputs import word_mask
 from jaxparse.features._characters import Text, spell
 from jaxparse.features._packing import Packed
 from jaxparse.features._vocabulary import ABSENT, Vocabularies, with_root
@@ -24,7 +25,7 @@ from jaxparse.nn._combined import WeightedSum
 from jaxparse.nn._lstm import DecoderLSTM, unroll
 from jaxparse.nn._parts import LabelScores, PartScorer, dense_table
 from jaxparse.nn._sparse import SparseModel
-from jaxparse.nn._tokens import RESERVED, SPARSE, AnyArray, Ids, Lengths, States, is_token
+from jaxparse.nn._tokens import RESERVED, SPARSE, AnyArray, Ids, Lengths, States
 from jaxparse.treebank import Sentence
 
 # Each word's label, and if asked for its log-odds.
@@ -72,7 +73,7 @@ class TreeHead(Head):
     def scores(self, encoded: Encoded) -> WeightedSum:
         recipe, tokens, tags = self._recipe, encoded.tokens, self._tags
         if (tagged := encoded.scores.get("tags")) is not None:  # Predicted tags will do.
-            is_word, tags = is_token(encoded.lengths, tagged.shape[1]), tagged.shape[2]
+            is_word, tags = word_mask(encoded.lengths, tagged.shape[1]), tagged.shape[2]
             predicted = len(RESERVED) + tagged.argmax(axis=-1)
             tokens = tokens._replace(tags=jnp.where(is_word, predicted, tokens.tags))
         sizes = len(RESERVED) + tags, len(self.labels.classes), recipe.decoder.parts

@@ -172,15 +172,19 @@ def _check_shape(
         )
 
 
-def word_mask(lengths: Int[Array, " B"], size: int) -> Bool[Array, "B N"]:
+def word_mask(lengths: Int[Array, "*batch"], size: int) -> Bool[Array, "*batch N"]:
     """True at the words: not at the root, nor in padding."""
-    position = jnp.arange(size)[None, :]
-    return (position > 0) & (position <= lengths[:, None])
+    position = jax.lax.broadcasted_iota(jnp.int32, (*lengths.shape, size), lengths.ndim)
+    return (position > 0) & (position <= lengths[..., None])
+
+
+def arc_mask(lengths: Int[Array, "*batch"], size: int) -> Bool[Array, "*batch N N"]:
+    """True at the arcs [h, d] that a tree can have."""
+    head, dependent = jnp.indices((*lengths.shape, size, size), sparse=True)[-2:]
+    last = lengths[..., None, None]
+    return (head <= last) & (dependent <= last) & (dependent > 0) & (head != dependent)
 
 
 def mask_arcs(arcs: Float[Array, "B N N"], lengths: Int[Array, " B"]) -> Float[Array, "B N N"]:
     """Put `-inf` in padding, on the diagonal and on arcs into the root, whatever was there."""
-    size = arcs.shape[-1]
-    is_head = jnp.arange(size)[None, :] <= lengths[:, None]
-    usable = is_head[:, :, None] & word_mask(lengths, size)[:, None, :]
-    return jnp.where(usable & ~jnp.eye(size, dtype=bool)[None], arcs, -jnp.inf)
+    return jnp.where(arc_mask(lengths, arcs.shape[-1]), arcs, -jnp.inf)

@@ -51,12 +51,6 @@ class Tokens(NamedTuple):
     contextual: Any = None
 
 
-def is_token(lengths: Lengths, size: int) -> Mask:
-    """Which of `size` positions are neither the root nor padding."""
-    position = jnp.arange(size)[None]
-    return (position > 0) & (position <= lengths[:, None])
-
-
 def at(
     values: Shaped[AnyArray, "batch N ..."], positions: Int[AnyArray, "batch ..."]
 ) -> Shaped[Array, "batch ..."]:

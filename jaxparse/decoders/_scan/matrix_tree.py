@@ -19,6 +19,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxparse.decoders._rounding import not_negative
 from jaxparse.decoders._scan.arborescence import (
     Groups,
     arc_scores,
@@ -151,7 +152,7 @@ def distribution(
     return (
         jnp.where(has_tree, best_score + log_total, -jnp.inf),
         jnp.where(has_tree, probabilities, 0)[swap][:, swap],
-        jnp.where(has_tree, _clip_rounding(log_total - expected, 0, None), 0),
+        jnp.where(has_tree, not_negative(log_total - expected), 0),
     )
 
 
@@ -183,7 +184,8 @@ def sum_trees(
     (usage, _), _ = jax.lax.scan(restore, (jnp.zeros_like(table), detours_by(words[0])), words)
     probabilities = jnp.where(arcs > FORBIDDEN, usage * _share(arcs - table), 0)
     # Scores of many different, huge sizes can leave more than a rounding error.
-    probabilities = _clip_rounding(probabilities, 0, 1)
+    constant = jax.lax.stop_gradient(probabilities)
+    probabilities = jnp.clip(constant, 0, 1) + (probabilities - constant)
     by_word = jax.lax.stop_gradient(probabilities).sum(axis=0, keepdims=True)
     return pivots.sum(), probabilities / jnp.where(by_word > 0, by_word, 1)
 
@@ -222,9 +224,3 @@ def _in_pivot(size: int, word: Int[Array, ""], single_root: bool) -> Bool[Array,
 def _share(log_ratio: Array) -> Array:
     """A part's share of a whole. Only unused entries exceed 1, and they must not overflow."""
     return jnp.exp(jnp.where(log_ratio > 0, 0, log_ratio))
-
-
-def _clip_rounding(value: Array, low: float, high: float | None) -> Array:
-    """Clip a value that only rounding can take out of range, and keep its derivatives."""
-    constant = jax.lax.stop_gradient(value)
-    return jnp.clip(constant, low, high) + (value - constant)
