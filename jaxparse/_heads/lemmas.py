@@ -3,21 +3,18 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Array, Int
 
-from jaxparse._heads.base import Context, Encoded, Head, PerSentence, Request, Targets
-from jaxparse._heads.losses import class_loss
-from jaxparse._heads.tags import accuracy, classify, mean_scores
+from jaxparse._heads.base import Context, Encoded, Request, Targets
+from jaxparse._heads.tags import ClassHead, accuracy, classify
 from jaxparse._recipes import Recipe
 from jaxparse.evaluation import AttachmentScores
 from jaxparse.features._lemma_rules import Rule, find_rule
 from jaxparse.features._vocabulary import Classes, Vocabularies, count, extend
 from jaxparse.nn._parts import LabelScores
-from jaxparse.nn._tokens import Ids, Lengths
 from jaxparse.treebank import Sentence
 from jaxparse.treebank._addresses import atoms, is_address
 
@@ -25,7 +22,7 @@ from jaxparse.treebank._addresses import atoms, is_address
 CANDIDATES = 8
 
 
-class LemmaHead(Head):
+class LemmaHead(ClassHead):
     name = "lemmas"
 
     @staticmethod
@@ -57,16 +54,10 @@ class LemmaHead(Head):
     def targets(self, sentences: Sequence[Sentence]) -> Targets:
         return Targets([self.classes.encode(map(_rule_name, s.forms, s.lemmas)) for s in sentences])
 
-    def loss(self, scores: LabelScores, targets: Ids, lengths: Lengths) -> PerSentence:
-        return class_loss(scores, targets, lengths)
-
     def predict(
         self, scores: LabelScores, given: None, context: Context
     ) -> Int[Array, "batch N k"]:
         return jax.lax.top_k(scores, min(CANDIDATES, len(self.classes)))[1]
-
-    def packs(self, request: Request) -> bool:
-        return True
 
     def write(self, text: Sentence, prediction: np.ndarray, request: Request) -> list[Sentence]:
         rules = prediction[1 : len(text) + 1].tolist()
@@ -92,9 +83,6 @@ class LemmaHead(Head):
         self, gold: Sequence[Sentence], parsed: Sequence[Sentence], official: AttachmentScores
     ) -> dict[str, float]:
         return {"lemmas": accuracy("lemmas", gold, parsed, ignored="_")}
-
-    def average(self, members: Sequence[tuple[Any, Any]]) -> LabelScores:
-        return mean_scores(self.classes, [(head.classes, scores) for head, scores in members])
 
 
 def _rule_name(form: str, lemma: str) -> str | None:

@@ -1,23 +1,21 @@
 """XPOS and FEATS, each as one class for the whole cell."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from jaxparse._heads.base import Context, Encoded, Head, PerSentence, Request, Targets
-from jaxparse._heads.losses import class_loss
-from jaxparse._heads.tags import accuracy, hidden_states, mean_scores
+from jaxparse._heads.base import Context, Encoded, Request, Targets
+from jaxparse._heads.tags import ClassHead, accuracy, hidden_states
 from jaxparse._recipes import Recipe
 from jaxparse.evaluation import AttachmentScores
 from jaxparse.features._vocabulary import Classes, Vocabularies, count, extend
 from jaxparse.nn._dense import Dense
 from jaxparse.nn._parts import LabelScores
-from jaxparse.nn._tokens import Ids, Lengths
+from jaxparse.nn._tokens import Ids
 from jaxparse.treebank import Sentence
 
 
-class CellHead(Head):
+class CellHead(ClassHead):
     """The column `name`, in which `_` is a value like any other.
 
     A cell's score is its own plus those of the features between its bars, so that a rare
@@ -58,14 +56,8 @@ class CellHead(Head):
 
         return Targets([self.classes.encode(cells(sentence)) for sentence in sentences])
 
-    def loss(self, scores: LabelScores, targets: Ids, lengths: Lengths) -> PerSentence:
-        return class_loss(scores, targets, lengths)
-
     def predict(self, scores: LabelScores, given: None, context: Context) -> Ids:
         return scores.argmax(axis=-1)
-
-    def packs(self, request: Request) -> bool:
-        return True
 
     def write(self, text: Sentence, prediction: np.ndarray, request: Request) -> list[Sentence]:
         cells = self.classes.decode(prediction[1 : len(text) + 1].tolist())
@@ -79,9 +71,6 @@ class CellHead(Head):
         self, gold: Sequence[Sentence], parsed: Sequence[Sentence], official: AttachmentScores
     ) -> dict[str, float]:
         return {self.name: accuracy(self.name, gold, parsed)}
-
-    def average(self, members: Sequence[tuple[Any, Any]]) -> LabelScores:
-        return mean_scores(self.classes, [(head.classes, scores) for head, scores in members])
 
 
 class XposHead(CellHead):

@@ -3,21 +3,19 @@
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from jaxparse._heads.base import Context, Encoded, Head, PerSentence, Request, Targets
+from jaxparse._heads.base import Context, Encoded, Request, Targets
 from jaxparse._heads.boundaries import in_core
-from jaxparse._heads.losses import class_loss
-from jaxparse._heads.tags import classify, mean_scores
+from jaxparse._heads.tags import ClassHead, classify
 from jaxparse._recipes import Recipe
 from jaxparse.features._edits import COPY, SPLIT, Edit, apply_edits, find_edits, fold
 from jaxparse.features._lexicon import Lexicon
 from jaxparse.features._vocabulary import ABSENT, Classes, Vocabularies, count, extend
 from jaxparse.features._windows import Window
 from jaxparse.nn._parts import LabelScores
-from jaxparse.nn._tokens import Ids, Lengths
+from jaxparse.nn._tokens import Ids
 from jaxparse.treebank import Sentence
 from jaxparse.treebank._addresses import atoms
 from jaxparse.treebank._tokens import text_tokens
@@ -26,7 +24,7 @@ from jaxparse.treebank._tokens import text_tokens
 PRODUCTIVE = 8
 
 
-class MultiwordHead(Head):
+class MultiwordHead(ClassHead):
     name, metrics = "multiwords", ()
 
     @staticmethod
@@ -58,9 +56,6 @@ class MultiwordHead(Head):
             [in_core(w, np.array([ids.get(e, ABSENT) for e in w.edits])) for w in windows]
         )
 
-    def loss(self, scores: LabelScores, targets: Ids, lengths: Lengths) -> PerSentence:
-        return class_loss(scores, targets, lengths)
-
     def predict(self, scores: LabelScores, given: None, context: Context) -> Ids:
         return scores.argmax(axis=-1)
 
@@ -77,6 +72,3 @@ class MultiwordHead(Head):
         if trusted != list(edits) and (known := self._lexicon.expansions(characters)):
             trusted = list(max(known, key=lambda each: sum(map(operator.eq, each, edits))))
         return apply_edits(characters, trusted)
-
-    def average(self, members: Sequence[tuple[Any, Any]]) -> LabelScores:
-        return mean_scores(self.classes, [(head.classes, scores) for head, scores in members])

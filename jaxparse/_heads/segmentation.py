@@ -45,7 +45,7 @@ class SegmentationHead(Head):
     def __init__(self, recipe: Recipe, vocabularies: Vocabularies) -> None:
         self._recipe, self._tagger = recipe, TagHead(recipe, vocabularies)
         # A word's classes need a tag, even if it is blank.
-        self.tags = self._tagger.tags or Classes(["_"])
+        self.tags = self._tagger.classes or Classes(["_"])
         self.fills = ("forms", *self._tagger.fills)
 
     def scores(self, encoded: Encoded) -> LabelScores:

@@ -25,7 +25,23 @@ class Tags(NamedTuple):
     log_odds: Float[AnyArray, "*batch N"] | None = None
 
 
-class TagHead(Head):
+class ClassHead(Head):
+    """One of `classes` for each token, whatever the other tokens get."""
+
+    classes: Classes
+
+    def loss(self, scores: LabelScores, targets: Ids, lengths: Lengths) -> PerSentence:
+        return class_loss(scores, targets, lengths)
+
+    def packs(self, request: Request) -> bool:
+        return True
+
+    def average(self, members: Sequence[tuple["ClassHead", Any]]) -> LabelScores:
+        ids = (tuple(head.classes.encode(self.classes.names)[1:].tolist()) for head, _ in members)
+        return jnp.stack(list(map(align, [scores for _, scores in members], ids))).mean(axis=0)
+
+
+class TagHead(ClassHead):
     name = "tags"
 
     @staticmethod
@@ -39,28 +55,22 @@ class TagHead(Head):
 
     def __init__(self, recipe: Recipe, vocabularies: Vocabularies) -> None:
         self._config, self._column = recipe.tagger, recipe.tags
-        self.tags = Classes(vocabularies["predicted_tags"])
-        self.fills = (self._column,) if self.tags else ()
+        self.classes = Classes(vocabularies["predicted_tags"])
+        self.fills = (self._column,) if self.classes else ()
         self.metrics = ("upos",) if "upos" in self.fills else ()
 
     def scores(self, encoded: Encoded) -> LabelScores:
-        return classify("tagger", len(self.tags), self._config, encoded)
+        return classify("tagger", len(self.classes), self._config, encoded)
 
     def targets(self, sentences: Sequence[Sentence]) -> Targets:
-        return Targets([self.tags.encode(getattr(s, self._column)) for s in sentences])
-
-    def loss(self, scores: LabelScores, targets: Ids, lengths: Lengths) -> PerSentence:
-        return class_loss(scores, targets, lengths)
+        return Targets([self.classes.encode(getattr(s, self._column)) for s in sentences])
 
     def predict(self, scores: LabelScores, given: None, context: Context) -> Tags:
         ids = scores.argmax(axis=-1)
         return Tags(ids, class_log_odds(scores, ids) if context.request.confidence else None)
 
-    def packs(self, request: Request) -> bool:
-        return True
-
     def write(self, text: Sentence, prediction: Tags, request: Request) -> list[Sentence]:
-        tags = self.tags.decode(prediction.ids[1 : len(text) + 1].tolist())
+        tags = self.classes.decode(prediction.ids[1 : len(text) + 1].tolist())
         if request.keep_annotated:
             pairs = zip(getattr(text, self._column), tags, strict=True)
             tags = [tag if given == "_" else given for given, tag in pairs]
@@ -70,9 +80,6 @@ class TagHead(Head):
         assert prediction.log_odds is not None
         kept = getattr(text, self._column, ()) if request.keep_annotated else ()
         return {"tag": certain_where_given(prediction.log_odds, kept)}
-
-    def average(self, members: Sequence[tuple["TagHead", Any]]) -> LabelScores:
-        return mean_scores(self.tags, [(head.tags, scores) for head, scores in members])
 
 
 def classify(name: str, classes: int, config: TaggerConfig, encoded: Encoded) -> LabelScores:
@@ -85,12 +92,6 @@ def hidden_states(name: str, config: TaggerConfig, encoded: Encoded) -> States:
     assert states is not None
     dropout = SentenceDropout.of(network, config.dropout, len(states), train=encoded.train)
     return hidden_layer(name, config.mlp_size, states, dropout, encoded.mask)
-
-
-def mean_scores(classes: Classes, members: Sequence[tuple[Classes, Any]]) -> LabelScores:
-    """Of an ensemble whose members have classes of their own."""
-    ids = (tuple(own.encode(classes.names)[1:].tolist()) for own, _ in members)
-    return jnp.stack(list(map(align, [scores for _, scores in members], ids))).mean(axis=0)
 
 
 def accuracy(
