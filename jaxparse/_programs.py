@@ -24,6 +24,7 @@ from jax.experimental import serialize_executable
 from jax.stages import Compiled, Lowered
 
 from jaxparse._compilation import Store, active_store
+from jaxparse._hardware import cores
 from jaxparse._status import doing
 from jaxparse.decoders._native import kernels
 
@@ -179,7 +180,6 @@ def _settings() -> str:
 def _installation() -> tuple[Any, ...]:
     """The libraries, the kernels and the hardware. It also registers the kernels with XLA."""
     library, devices = kernels().library, jax.devices()
-    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
     return (
         sys.version,
         [metadata.version(name) for name in LIBRARIES],
@@ -188,7 +188,7 @@ def _installation() -> tuple[Any, ...]:
         devices[0].client.platform_version,
         [device.device_kind for device in devices],
         _processor(),
-        len(cores),  # XLA divides its loops among them.
+        cores(),  # XLA divides its loops among them.
     )
 
 

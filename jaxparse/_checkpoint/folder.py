@@ -152,8 +152,7 @@ class Folder:
         if not is_first_host():
             return
         try:
-            exists = (self.directory / MANIFEST).exists()
-            kept = read_manifest(self.directory).folders if exists else set()
+            kept = manifest.folders if (manifest := self.manifest()) else set()
         except CheckpointError:
             return
         for path in self.directory.iterdir():

@@ -170,9 +170,7 @@ def load_parser(
 ) -> "jaxparse.Parser":
     jaxparse.enable_compilation_cache()
     if code:
-        from jaxparse.nn import import_code
-
-        import_code(code)
+        jaxparse.nn.import_code(code)
     changes = itertools.chain.from_iterable(settings)
     return jaxparse.Parser.load(model, settings=changes, batch_tokens=batch_tokens)
 

@@ -99,12 +99,9 @@ class Search:
 
     def ranked(self, scores: AnyScores, lengths: Lengths, k: int | None) -> Parse:
         """The k best trees, or else the best as the only one."""
-        if k is None:
-            best = self.decoder.decode(scores, lengths, **self.options)
-            return Parse(best.heads[:, None], best.score[:, None])
-        has_no_kernel = self.decoder is decoders.mst
+        has_no_kernel = self.decoder is decoders.mst and k is not None
         options = self.options | ({"backend": "scan"} if has_no_kernel else {})
-        return self.decoder.top_k(scores, lengths, k=k, **options)
+        return self.decoder.top_k(scores, lengths, k=k or 1, **options)
 
     def arc_marginals(self, scores: AnyScores, lengths: Lengths) -> Float[Array, "batch N N"]:
         """The probability of each arc [head, dependent]."""
