@@ -42,7 +42,7 @@ def progress(items: Iterable[Item] | None, title: str, **options: Any) -> "tqdm[
     return _Lines(items, title, leave=False, ncols=0, **rarely, **options)
 
 
-class _Lines(tqdm):  # type: ignore[type-arg]
+class _Lines(tqdm):
     """It takes no part in erasing and redrawing, which tqdm does round other messages."""
 
     def refresh(self, nolock: bool = False, lock_args: Any = None) -> None:

@@ -37,8 +37,8 @@ class ArcStandardHead(TransitionHead):
 
     def start(self, lengths: Lengths, size: int, given: Ids | None) -> ArcStandard:
         known = jnp.full((len(lengths), size), FREE) if given is None else given
-        fixed = len(self.tags), self.labels.single_root
-        return jax.vmap(lambda *row: ArcStandard.start(*row, *fixed))(lengths, known)
+        tags, single_root = len(self.tags), self.labels.single_root
+        return jax.vmap(lambda n, row: ArcStandard.start(n, row, tags, single_root))(lengths, known)
 
     def targets(self, sentences: Sequence[Sentence]) -> Targets:
         trees, changed = self.reachable(sentences)

@@ -168,7 +168,8 @@ class Predictor:
             yield from pending
         finally:
             # Ctrl-C must not have to wait for a long batch.
-            for future in [*(result for _, result in pending), *programs]:
+            waiting: list[Future[Any]] = [*(result for _, result in pending), *programs]
+            for future in waiting:
                 future.cancel()
 
 

@@ -57,8 +57,9 @@ def in_dispatches(
             for own, (sample, _), size in zip(waiting, shapes, sizes, strict=True)
         ]
         steps, places = len(order), np.array(order + [(0, 0)] * (most - len(order)), np.int32)
-        for each in (order, *waiting):
-            each.clear()
+        order.clear()
+        for own in waiting:
+            own.clear()
         return steps, Stacked(stacks, Schedule(np.array(steps, np.int32), *places.T))
 
     for batch in batches:

@@ -109,8 +109,8 @@ def _update_in_one_pass(
                 jnp.array(settings, jnp.float32), own_gradients, own, moments, own_average
             )
             params, average = params | own, average and average | own_average
-        states[group] = structure.unflatten(
-            [step if leaf.dtype == step.dtype else moments.pop(0) for leaf in leaves]
+        states[group] = jax.tree.unflatten(
+            structure, [step if leaf.dtype == step.dtype else moments.pop(0) for leaf in leaves]
         )
     return params, state._replace(inner_states=states), average
 

@@ -51,8 +51,8 @@ class Destination:
             write(weights, state, run)
             return
         thread = ThreadPoolExecutor(1)
-        copies = jax.device_put((weights, state), may_alias=False)
-        self._writing = thread.submit(write, *copies, run.model_copy())
+        weights, state = jax.device_put((weights, state), may_alias=False)
+        self._writing = thread.submit(write, weights, state, run.model_copy())
         thread.shutdown(wait=False)
 
     def wait(self) -> None:

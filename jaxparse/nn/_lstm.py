@@ -58,7 +58,7 @@ def _weights(module: BiLSTM | DecoderLSTM, name: str, features: int) -> Weights:
     glorot, gates = nn.initializers.glorot_uniform(), 4 * module.size
 
     def matrix(key: str, rows: int) -> Matrix:
-        quantised = module.get_variable(INT8, key)
+        quantised: Matrix | None = module.get_variable(INT8, key)
         return quantised or module.param(key, glorot, (rows, gates)).astype(module.dtype)
 
     return Weights(

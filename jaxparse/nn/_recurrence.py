@@ -158,7 +158,7 @@ def _recur_back(
     d_outputs = jnp.split(d_hidden, len(weights), axis=-1)
     zeros = jnp.zeros_like(d_outputs[0][:, 0])
     local = [_local_gradients(gates, previous_cell) for gates, previous_cell, _ in residuals]
-    transposed = [w._replace(recurrent=jnp.transpose(w.recurrent)) for w in weights]
+    transposed = [w._replace(recurrent=jax.tree.map(jnp.transpose, w.recurrent)) for w in weights]
     given = list(zip(d_outputs, local, strict=True))
     return _scan_each(_step_back, transposed, (zeros, zeros), given, reverse=True)
 
