@@ -42,10 +42,23 @@ def imports(folder):
             {"_errors", "_recipes", "_transitions", "decoders", "evaluation", "features"}
             | {"losses", "nn", "treebank"},
         ),
-        ("_stages", {"_errors", "_heads", "_recipes", "_registry", "features", "nn", "treebank"}),
+        (
+            "_stages",
+            {
+                "_errors",
+                "_heads",
+                "_recipes",
+                "_registry",
+                "decoders",
+                "features",
+                "nn",
+                "treebank",
+            },
+        ),
         (
             "_runtime",
-            {"_errors", "_hardware", "_heads", "_programs", "_stages", "features", "treebank"},
+            {"_errors", "_hardware", "_heads", "_programs", "_stages", "features", "treebank"}
+            | {"nn"},
         ),
         (
             "_checkpoint",
