@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import subprocess
 import sys
 import tarfile
@@ -14,8 +15,9 @@ from tests.support import ROOT_FOLDER
 
 
 def imports(folder):
-    """Every dotted name that the modules in a folder import."""
-    for path in (ROOT_FOLDER / folder).rglob("*.py"):
+    """Every dotted name that a module, or those in a folder, import."""
+    source = ROOT_FOLDER / folder
+    for path in [source] if source.is_file() else source.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
@@ -72,6 +74,21 @@ def imports(folder):
 def test_imports_point_one_way(package, allowed):
     names = [name.split(".") for name in imports(f"jaxparse/{package}")]
     assert {name[1] for name in names if name[0] == "jaxparse" and name[1:]} == allowed | {package}
+
+
+def test_the_manual_lists_every_package_below_those_that_it_imports():
+    manual = (ROOT_FOLDER / "docs" / "architecture.md").read_text(encoding="utf-8")
+    table = manual.partition("## Packages")[2].partition("\n## ")[0]
+    rows = [re.findall(r"`(\S+?)(?:/|\.py)`", cell) for cell in re.findall(r"\n\| (.*?) \|", table)]
+
+    def row(name):
+        prefixes = ([f"jaxparse.{each}.".replace("/", ".") for each in names] for names in rows)
+        return next((i for i, own in enumerate(prefixes) if f"{name}.".startswith(tuple(own))), -1)
+
+    for path in (ROOT_FOLDER / "jaxparse").rglob("*.py"):
+        module = ".".join(path.relative_to(ROOT_FOLDER).with_suffix("").parts)
+        if not module.startswith("jaxparse.__"):
+            assert 0 <= row(module) >= max(map(row, imports(path)), default=0), module
 
 
 def test_experiments_use_public_names_only():
