@@ -78,7 +78,8 @@ def measure(settings: Settings) -> Report:
         f"cache, and the second does so again. Words per second are for the {words:,} words of the "
         f"whole treebank. {'The peers' if settings.models else 'All parsers'} learnt from the same "
         f"{len(_models.training_data(settings, data)[0])} sentences, and the scores are on the "
-        "test set. SuPar has the layer sizes of default, and predicts no tags."
+        "test set. SuPar has the layer sizes of default, and predicts no tags. UDPipe's "
+        "tokeniser has 10 of its usual 100 epochs."
     )
     return Report("Parsers", table, notes, figures)
 

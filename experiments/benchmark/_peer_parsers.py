@@ -59,7 +59,10 @@ def _parse_supar(model: Path, source: Path, target: Path) -> None:
 
 
 def _train_udpipe(train: Path, dev: Path, model: Path, briefly: bool, *, whole: bool) -> None:
-    """With UDPipe's defaults: all three stages, or else a parser of forms and gold UPOS."""
+    """All three stages, or else a parser of forms and gold UPOS.
+
+    The settings are UDPipe's defaults, but for the tokeniser's epochs, whose size is fixed.
+    """
     from ufal import udpipe
 
     def sentences(path: Path) -> Any:
@@ -69,7 +72,7 @@ def _train_udpipe(train: Path, dev: Path, model: Path, briefly: bool, *, whole: 
             found.append(sentence)
         return found
 
-    stages = ["epochs=1", "iterations=1", "iterations=1"] if briefly else ["", "", ""]
+    stages = ["epochs=1", "iterations=1", "iterations=1"] if briefly else ["epochs=10", "", ""]
     if not whole:
         stages = ["none", "none", f"embedding_feats=0;{stages[2]}"]
     trained = udpipe.Trainer.train("morphodita_parsito", sentences(train), sentences(dev), *stages)
