@@ -16,6 +16,7 @@ exclude_docs: |
   /experiments/results/*
   !/experiments/results/report/
   !/experiments/results/benchmark/
+  !/experiments/results/annotation/
 use_directory_urls: false
 theme: {name: readthedocs, highlightjs: false}
 validation: {omitted_files: warn, absolute_links: warn, unrecognized_links: warn, anchors: warn}
@@ -41,6 +42,7 @@ nav:
       - docs/training.md
       - docs/pipeline.md
       - docs/chinese.md
+      - docs/annotating.md
       - docs/recipes.md
       - docs/pretrained.md
       - docs/accelerators.md

@@ -34,7 +34,8 @@ class Dense(nn.Module):
         self, x: Float[AnyArray, "*rows a"], mask: IsReal | None = None
     ) -> Float[Array, "*rows b"]:
         shape = x.shape[-1], self.features
-        kernel = self.get_variable(INT8, "kernel") or self.param("kernel", self.kernel_init, shape)
+        quantised = self.get_variable(INT8, "kernel")
+        kernel: Matrix = quantised or self.param("kernel", self.kernel_init, shape)
         bias = self.param("bias", nn.initializers.zeros, shape[1:]) if self.use_bias else None
         if self.dtype is None or isinstance(kernel, Int8):
             return dense(x, kernel, bias, mask)
@@ -95,9 +96,8 @@ def outer(
 def _masked(
     x: Float[AnyArray, "*rows a"], matrix: Matrix, bias: Bias, mask: IsReal, *, transposed: bool
 ) -> Float[Array, "*rows b"]:
-    return jnp.where(
-        mask[..., None], _affine(x, jnp.transpose(matrix) if transposed else matrix, bias), 0
-    )
+    matrix = jax.tree.map(jnp.transpose, matrix) if transposed else matrix
+    return jnp.where(mask[..., None], _affine(x, matrix, bias), 0)
 
 
 def _affine(x: Float[AnyArray, "*rows a"], matrix: Matrix, bias: Bias) -> Float[Array, "*rows b"]:

@@ -18,6 +18,7 @@ from jaxtyping import Array
 
 from jaxparse.decoders._native import kernels
 from jaxparse.decoders._varying import varying_like
+from jaxparse.nn._int8 import Int8
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,7 +38,7 @@ def matmul_precision() -> str | None:
 
 
 def dense(x: Any, matrix: Any, bias: Any, mask: Any, *, transposed: bool) -> Array:
-    if isinstance(matrix, tuple):
+    if isinstance(matrix, Int8):
         columns, fits = len(matrix.scales), matrix.words.shape[1] == 2 * -(-x.shape[-1] // 8)
     else:
         rows, columns = matrix.shape[:: -1 if transposed else 1]
@@ -114,7 +115,7 @@ def update(settings: Array, gradients: Any, weights: Any, moments: Any, average:
         [jax.ShapeDtypeStruct(array.shape, array.dtype) for array in arrays],
         input_output_aliases={2 + len(gradients) + i: i for i in range(len(arrays))},
     )
-    return structure.unflatten(call(settings, counts, *gradients, *arrays))
+    return jax.tree.unflatten(structure, call(settings, counts, *gradients, *arrays))
 
 
 def _call(name: str, shapes: Sequence[tuple[int, ...]], *arguments: Any) -> list[Array]:
