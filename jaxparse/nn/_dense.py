@@ -67,7 +67,7 @@ def _backward(arguments: Any, d_result: Float[AnyArray, "*rows b"]) -> tuple[Any
     x, kernel, bias, mask = arguments
     d_kernel, d_bias = outer(x, d_result, mask)
     return (
-        dense_transposed(d_result, kernel, mask),
+        product(d_result, kernel, mask, transposed=True),
         d_kernel,
         None if bias is None else d_bias,
         None,
@@ -77,10 +77,11 @@ def _backward(arguments: Any, d_result: Float[AnyArray, "*rows b"]) -> tuple[Any
 _with_gradient.defvjp(lambda *arguments: (_with_gradient(*arguments), arguments), _backward)
 
 
-def dense_transposed(
-    x: Float[AnyArray, "*rows a"], kernel: Float[AnyArray, "b a"], mask: IsReal
+def product(
+    x: Float[AnyArray, "*rows a"], matrix: Matrix, mask: IsReal, *, transposed: bool = False
 ) -> Float[Array, "*rows b"]:
-    return _masked(x, kernel, None, mask, transposed=True)
+    """For use within a gradient that is written out, which must itself have derivatives."""
+    return _masked(x, matrix, None, mask, transposed=transposed)
 
 
 @_native.on_cpu(_native.outer)

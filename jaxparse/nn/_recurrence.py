@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxparse.decoders._varying import varying_like
 from jaxparse.nn import _native
-from jaxparse.nn._dense import Matrix, dense, dense_transposed, outer
+from jaxparse.nn._dense import Matrix, dense, outer, product
 from jaxparse.nn._tokens import AnyArray, Mask, States
 
 State = Float[Array, "batch size"]
@@ -65,12 +65,12 @@ def lstms(weights: list[Weights], inputs: States, mask: Mask) -> States:
 
 @jax.custom_vjp
 def _lstms(weights: list[Weights], inputs: States, mask: Mask) -> States:
-    projected = [dense(inputs, w.input, mask=mask) for w in weights]
+    projected = [product(inputs, w.input, mask) for w in weights]
     return _recur(weights, projected, mask, traced=False)[0]
 
 
 def _forward(weights: list[Weights], inputs: States, mask: Mask) -> tuple[States, Any]:
-    projected = [dense(inputs, w.input, mask=mask) for w in weights]
+    projected = [product(inputs, w.input, mask) for w in weights]
     hidden, residuals = _recur(weights, projected, mask, traced=True)
     return hidden, (weights, inputs, mask, residuals)
 
@@ -84,7 +84,7 @@ def _backward(saved: Any, d_hidden: States) -> tuple[list[Weights], States, None
         d_recurrent, _ = outer(fed_back.astype(w.recurrent.dtype), d_total, mask)
         d_keep = jax.tree.map(jnp.zeros_like, w.keep)
         d_weights.append(Weights(d_input, d_recurrent, d_bias, d_keep))
-        d_inputs += dense_transposed(d_total, w.input, mask)
+        d_inputs += product(d_total, w.input, mask, transposed=True)
     return d_weights, d_inputs, None
 
 

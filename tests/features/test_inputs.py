@@ -36,7 +36,7 @@ def test_odd_forms_are_ordinary_words_also_after_saving():
 
 
 def test_case_accents_and_numbers_are_normalised():
-    reader = collect(RECIPE, [chain(["läser", "3", "läser", "husets"])])
+    reader = collect(RECIPE.override("encoder=sparse"), [chain(["läser", "3", "läser", "husets"])])
     forms = [unicodedata.normalize("NFD", "LÄSER"), "1,250.5", "huseten", "3rd"]
     [known, tokens] = reader.encode([chain(["läser", "3", "husets"]), chain(forms)])
     assert tokens.words.tolist() == [*known.words[:3], UNKNOWN, UNKNOWN]

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxparse.decoders._native import Kernels, kernels
 from jaxparse.nn import _native
-from jaxparse.nn._dense import dense, dense_transposed, outer
+from jaxparse.nn._dense import dense, outer, product
 from jaxparse.nn._int8 import int8_product, quantise
 from jaxparse.nn._parts import ROLES, dense_table
 from jaxparse.nn._piece_windows import Layout, packed_attention
@@ -146,7 +146,7 @@ def test_products_equal_numpys(rows, a, b):
     mask = np.arange(rows) % 5 < 4
     kept = mask[:, None].astype(np.float64)
     assert_all_close(dense(x, kernel, bias, mask), kept * (x @ kernel + bias))
-    assert_all_close(dense_transposed(y, kernel, mask), kept * (y @ kernel.T), 1e-4)
+    assert_all_close(product(y, kernel, mask, transposed=True), kept * (y @ kernel.T), 1e-4)
     found = outer(x[None], y[None], mask[None])
     assert_all_close(found, (x.T @ (kept * y), (kept * y).sum(0)), 1e-3)
 
