@@ -203,7 +203,7 @@ class Trainer:
         return state
 
     def snapshot(self, state: TrainState) -> Params:
-        return jax.device_put(state.prediction_params, may_alias=False)
+        return jax.device_put(state.prediction_params, self.devices.everywhere, may_alias=False)
 
     def is_finite(self, state: TrainState) -> bool:
         return math.isfinite(fetch(self._checksum(state.loss, state.params)))
