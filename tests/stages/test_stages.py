@@ -79,11 +79,14 @@ def learn_by_heart(description):
     state, losses = trainer.start({}), []
     before = jax.tree.map(np.array, state.params)
     for step in range(150):
+        params = jax.tree.map(np.array, state.params)
         state = trainer.step(trainer.start_epoch(state, rate=0.02), batch)
         losses.append(float(state.loss))
+        if losses[-1] <= min(losses):  # At this rate a margin loss keeps leaving its minimum.
+            best = params
         if step == 2:  # Biaffine kernels start at 0, and so pass on no gradient at first.
             moved = jax.tree.map(lambda a, b: bool((a != b).any()), before, state.params)
-    return state.params, losses, moved
+    return best, losses, moved
 
 
 def parse(stage, params):
