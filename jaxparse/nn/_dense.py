@@ -34,7 +34,7 @@ class Dense(nn.Module):
         self, x: Float[AnyArray, "*rows a"], mask: IsReal | None = None
     ) -> Float[Array, "*rows b"]:
         shape = x.shape[-1], self.features
-        quantised = self.get_variable(INT8, "kernel")
+        quantised: Int8 | None = self.get_variable(INT8, "kernel")
         kernel: Matrix = quantised or self.param("kernel", self.kernel_init, shape)
         bias = self.param("bias", nn.initializers.zeros, shape[1:]) if self.use_bias else None
         if self.dtype is None or isinstance(kernel, Int8):
