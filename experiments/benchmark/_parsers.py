@@ -54,6 +54,8 @@ def measure(settings: Settings) -> Report:
                     times[each][run].append(each.seconds(small[each.reads], target, cache))
                 scores[each] = evaluation.score(test, read(target, trees="unlabelled"))
                 times[each]["one core"].append(each.seconds(large[each.reads], target, cache))
+            if not each.is_peer:  # Programs are compiled for a number of cores.
+                each.seconds(small[each.reads], target, cache)
             times[each]["all cores"].append(each.seconds(large[each.reads], target, cache))
 
     medians = {c: {run: statistics.median(t) for run, t in times[c].items()} for c in contenders}
