@@ -61,7 +61,7 @@ def each_instruction_set(setting):
         yield
         return
     try:
-        for name in kernels().instruction_sets[:3]:  # To the decoders, amx is avx512.
+        for name in kernels().instruction_sets[:3]:  # To the decoders, the rest are avx512.
             yield kernels().use(name)
     finally:
         kernels().use(kernels().default)

@@ -36,7 +36,8 @@ every_chart = pytest.mark.parametrize("setting", [s.on("native") for s in CHARTS
 seeded = settings(max_examples=25, derandomize=True, deadline=None, database=None)
 
 
-@pytest.fixture(autouse=True, scope="module", params=kernels().instruction_sets[:3])  # not amx
+# To the decoders, the sets after the third are avx512.
+@pytest.fixture(autouse=True, scope="module", params=kernels().instruction_sets[:3])
 def _instruction_set(request):
     kernels().use(request.param)
     yield

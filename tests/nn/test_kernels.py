@@ -151,16 +151,22 @@ def test_products_equal_numpys(rows, a, b):
     assert_all_close(found, (x.T @ (kept * y), (kept * y).sum(0)), 1e-3)
 
 
-needs_amx = pytest.mark.skipif("amx" not in kernels().instruction_sets, reason="there is no AMX")
+@pytest.fixture(params=["avx512bf16", "amx"])
+def _set_that_rounds(request):
+    if request.param not in kernels().instruction_sets:
+        pytest.skip(f"the processor lacks {request.param}")
+    kernels().use(request.param)
+    yield
+    kernels().use(kernels().default)
 
 
 def rounded(values):
     return values.astype(jax.numpy.bfloat16).astype(np.float64)
 
 
-@needs_amx
+@pytest.mark.usefixtures("_set_that_rounds")
 @pytest.mark.parametrize(("rows", "a", "b"), SHAPES)
-def test_amx_products_and_their_gradients_equal_numpys_on_rounded_operands(rows, a, b):
+def test_bfloat16_products_and_their_gradients_equal_numpys_on_rounded_operands(rows, a, b):
     x, kernel, bias, y = normal(rows, a), normal(a, b, seed=1), normal(b), normal(rows, b, seed=2)
     mask = np.arange(rows) % 5 < 4
     with jax.default_matmul_precision("bfloat16"):
@@ -172,7 +178,7 @@ def test_amx_products_and_their_gradients_equal_numpys_on_rounded_operands(rows,
     assert_all_close(found, wanted, 1e-3 if rows > 100 else 1e-4)
 
 
-@needs_amx
+@pytest.mark.usefixtures("_set_that_rounds")
 def test_an_lstm_rounds_only_where_it_may_and_then_changes_little():
     arguments = layer(normal(40, 9) < 1.3, 37)
     exact = with_gradients(*arguments)

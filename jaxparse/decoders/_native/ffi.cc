@@ -15,17 +15,19 @@
 namespace jaxparse {
 namespace {
 
-// Linux lets a process use AMX once it has asked.
-[[maybe_unused]] bool may_use_amx() {
+[[maybe_unused]] InstructionSet best_with_avx512() {
 #ifdef JAXPARSE_HAS_AMX
+  if (!__builtin_cpu_supports("avx512bf16")) return kAvx512;
   constexpr unsigned kWanted = bit_AMX_TILE | bit_AMX_INT8 | bit_AMX_BF16;
   constexpr int kRequestPermission = 0x1023, kTileData = 18;
   unsigned unused, features;
-  return __get_cpuid_count(7, 0, &unused, &unused, &unused, &features) &&
-         (features & kWanted) == kWanted &&
-         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+  const bool has_amx = __get_cpuid_count(7, 0, &unused, &unused, &unused, &features) &&
+                       (features & kWanted) == kWanted;
+  // Linux lets a process use AMX once it has asked.
+  return has_amx && syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0 ? kAmx
+                                                                                : kAvx512Bf16;
 #else
-  return false;
+  return kAvx512;
 #endif
 }
 
@@ -33,7 +35,7 @@ InstructionSet best_instruction_set() {
 #ifdef JAXPARSE_X86
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     const bool wide = __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-    return !wide ? kAvx2 : may_use_amx() ? kAmx : kAvx512;
+    return wide ? best_with_avx512() : kAvx2;
   }
 #endif
   return kBaseline;
@@ -142,7 +144,8 @@ JAXPARSE_EXPORT XLA_FFI_Error* jaxparse_solve_1(XLA_FFI_CallFrame* frame) { retu
 // The names of this processor's instruction sets, the best last.
 JAXPARSE_EXPORT const char* jaxparse_instruction_sets() {
   constexpr const char* kUpTo[] = {"baseline", "baseline avx2", "baseline avx2 avx512",
-                                   "baseline avx2 avx512 amx"};
+                                   "baseline avx2 avx512 avx512bf16",
+                                   "baseline avx2 avx512 avx512bf16 amx"};
   return kUpTo[best_instruction_set()];
 }
 

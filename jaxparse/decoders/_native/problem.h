@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-// Older compilers come with assemblers that know neither AMX nor VNNI.
+// Older compilers come with assemblers that know none of AMX, VNNI and BF16.
 #if defined(__x86_64__) && defined(__linux__) && __has_include(<amxtileintrin.h>)
 #define JAXPARSE_HAS_AMX
 #endif

@@ -30,7 +30,8 @@ _SHARES = 16
 
 def may_round() -> np.bool_:
     """Whether the operands of products may be rounded to bfloat16, and that would be faster."""
-    return np.bool_(matmul_precision() == "bfloat16" and "amx" in kernels().instruction_sets)
+    is_faster = "avx512bf16" in kernels().instruction_sets
+    return np.bool_(is_faster and matmul_precision() == "bfloat16")
 
 
 def matmul_precision() -> str | None:

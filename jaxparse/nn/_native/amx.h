@@ -1,7 +1,7 @@
 // Products on Intel's matrix unit, AMX, whose registers are tiles of 16 x 16 words.
 //
-// A word holds four int8 values or two bfloat16 ones. The instructions are written out, so that the
-// code around them needs no more than AVX-512, and so that the compiler knows what they touch.
+// The instructions are written out, so that the code around them needs no more than AVX-512, and so
+// that the compiler knows what they touch.
 #pragma once
 
 #include "decoders/_native/memory.h"
@@ -12,15 +12,21 @@ namespace jaxparse::INSTRUCTION_SET {
 constexpr Index kTile = 16;
 
 // The left side of a product, with room for whole tiles.
+template <class Word>
 struct TileRows {
-  int32_t* words;
+  Word** starts;
   Index pitch, count;
 };
 
 // A pitch of an odd number of cache lines keeps a tile's rows in different sets of the cache.
-inline TileRows tile_rows(Index most_rows, Index depth, Memory& memory) {
+template <class Word>
+TileRows<Word> tile_rows(Index most_rows, Index depth, Memory& memory) {
   const Index pitch = (blocks(depth, kTile) | 1) * kTile;
-  return {memory.array<int32_t>(double(blocks(most_rows, kTile)) * kTile * pitch), pitch, 0};
+  const Index room = blocks(most_rows, kTile) * kTile;
+  Word* const words = memory.array<Word>(double(room) * pitch);
+  Word** const starts = memory.array<Word*>(room);
+  for (Index row = 0; row < room; ++row) starts[row] = words + row * pitch;
+  return {starts, pitch, 0};
 }
 
 // The columns to take at a time: as many as stay in the second cache, for long runs of memory.
@@ -34,13 +40,13 @@ inline Index wide_panel(Index depth) {
 
 // The right side streams past the left, and is not to push that out of the nearest cache.
 template <int kRegister>
-void stream_tile(const int32_t* words) {
+void stream_tile(const void* words) {
   asm volatile("tileloaddt1 (%0,%1,4), %%tmm%c2" ::"r"(words), "r"(kStrip), "i"(kRegister)
                : "memory");
 }
 
 template <int kRegister>
-void load_tile(const int32_t* words, Index pitch) {
+void load_tile(const void* words, Index pitch) {
   asm volatile("tileloadd (%0,%1,4), %%tmm%c2" ::"r"(words), "r"(pitch), "i"(kRegister) : "memory");
 }
 
@@ -64,9 +70,10 @@ void take_tile(Sums (&sums)[2 * kTile][2]) {
                : "memory");
 }
 
-// As `multiply`, with sums that are Ints or Floats. The depth is a multiple of kTile.
-template <class Sums, class Finish>
-void multiply_on_amx(TileRows left, Strips<int32_t> right, Finish finish) {
+// As `multiply`, in int8 or bfloat16. The depth is a multiple of kTile.
+template <class Word, class Finish>
+void multiply_on_amx(TileRows<Word> left, Strips<Word> right, Finish finish) {
+  using Sums = VectorOf<Word>;
   if (left.count == 0) return;
   alignas(64) static constexpr struct {
     uint8_t palette[16] = {1};
@@ -79,8 +86,8 @@ void multiply_on_amx(TileRows left, Strips<int32_t> right, Finish finish) {
     for (Index column = 0; column < right.columns; column += 2 * kTile) {
       const bool is_wide = column + kTile < right.columns;
       for (Index k = 0; k < right.depth; k += kTile) {
-        const int32_t* const a = left.words + top * left.pitch + k;
-        const int32_t* const b = right.column(column) + k * kStrip;
+        const Word* const a = left.starts[top] + k;
+        const Word* const b = right.column(column) + k * kStrip;
         load_tile<4>(a, left.pitch), stream_tile<6>(b), add_tile_terms<Sums, 0>();
         if (is_wide) stream_tile<7>(b + right.depth * kStrip), add_tile_terms<Sums, 1>();
         if (is_tall) load_tile<5>(a + kTile * left.pitch, left.pitch), add_tile_terms<Sums, 2>();

@@ -41,11 +41,11 @@ Ints words_across(Row row, Index rows, Range columns, Index k) {
   return words;
 }
 
-inline void store(int32_t* at, Ints words) { *reinterpret_cast<LooseInts*>(at) = words; }
+inline void store(Bfloat16Pair* at, Ints words) { *reinterpret_cast<LooseInts*>(at) = words; }
 
 // Stores the tile whose i-th column is `column(i)`. Four perfect shuffles transpose it.
 template <class Column>
-JAXPARSE_FLATTEN void store_transposed(int32_t* at, Index pitch, Column column) {
+JAXPARSE_FLATTEN void store_transposed(Bfloat16Pair* at, Index pitch, Column column) {
   const Ints low = from(0) / 2 + from(0) % 2 * kLanes, high = low + kLanes / 2;
   __m512i rounds[5][kTile];
 #pragma GCC unroll 16
@@ -62,7 +62,7 @@ JAXPARSE_FLATTEN void store_transposed(int32_t* at, Index pitch, Column column) 
 
 // `pack` of tiles.h.
 template <class Row>
-Strips<int32_t> pack_bfloat16(Row row, Index rows, Range columns, int32_t* into) {
+Strips<Bfloat16Pair> pack_bfloat16(Row row, Index rows, Range columns, Bfloat16Pair* into) {
   const Index depth = bfloat16_depth(rows);
   for (Index k = 0; k < depth; ++k) {
     for (Index first = 0; first < columns.size(); first += kStrip) {
@@ -73,6 +73,13 @@ Strips<int32_t> pack_bfloat16(Row row, Index rows, Range columns, int32_t* into)
   return {into, depth, columns.size()};
 }
 
+template <class Finish>
+void multiply_rounded(Multiplier multiplier, TileRows<Bfloat16Pair> left,
+                      Strips<Bfloat16Pair> right, Finish finish) {
+  if (multiplier == kAmxTiles) return multiply_on_amx(left, right, finish);
+  multiply<Bfloat16Pair>({left.starts, left.count}, right, finish);
+}
+
 class Bfloat16Product {
  public:
   static Index panel(Index rows) { return wide_panel(bfloat16_depth(rows)); }
@@ -80,14 +87,14 @@ class Bfloat16Product {
   Bfloat16Product(const Matrix& matrix, Index most_rows, Index most_columns, Memory& memory)
       : matrix_(matrix),
         depth_(bfloat16_depth(matrix.rows)),
-        rows_(tile_rows(most_rows, depth_, memory)),
-        packed_(memory.array<int32_t>(double(depth_) * padded(most_columns))) {}
+        rows_(tile_rows<Bfloat16Pair>(most_rows, depth_, memory)),
+        packed_(memory.array<Bfloat16Pair>(double(depth_) * padded(most_columns))) {}
 
   void take_rows(Rows<float> rows) {
     rows_.count = rows.count;
     for (Index row = 0; row < rows.count; ++row) {
       for (Index k = 0; k < depth_; k += kTile) {
-        store(rows_.words + row * rows_.pitch + k, words_along(rows.starts[row], matrix_.rows, k));
+        store(rows_.starts[row] + k, words_along(rows.starts[row], matrix_.rows, k));
       }
     }
   }
@@ -100,11 +107,11 @@ class Bfloat16Product {
 
   template <class Finish>
   void each(Finish finish) const {
-    multiply_on_amx<Floats>(rows_, strips_, finish);
+    multiply_rounded(matrix_.multiplier, rows_, strips_, finish);
   }
 
  private:
-  Strips<int32_t> pack_transposed(Range columns) const {
+  Strips<Bfloat16Pair> pack_transposed(Range columns) const {
     for (Index first = 0; first < columns.size(); first += kStrip) {
       for (Index k = 0; k < depth_; k += kTile) {
         store_transposed(packed_ + first * depth_ + k * kStrip, kStrip, [&](Index i) {
@@ -118,26 +125,27 @@ class Bfloat16Product {
 
   const Matrix matrix_;
   const Index depth_;
-  TileRows rows_;
-  int32_t* const packed_;
-  Strips<int32_t> strips_ = {};
+  TileRows<Bfloat16Pair> rows_;
+  Bfloat16Pair* const packed_;
+  Strips<Bfloat16Pair> strips_ = {};
 };
 
 class Bfloat16Outer {
  public:
   static constexpr Index kBlock = 768, kColumns = 6 * kPanel;
 
-  Bfloat16Outer(Index height, Memory& memory)
-      : rows_(tile_rows(height, kBlock / 2, memory)),
-        packed_(memory.array<int32_t>(kBlock / 2 * kColumns)) {
-    rows_.count = height;
+  Bfloat16Outer(const Outer& problem, Memory& memory)
+      : multiplier_(problem.multiplier),
+        rows_(tile_rows<Bfloat16Pair>(problem.left_size, kBlock / 2, memory)),
+        packed_(memory.array<Bfloat16Pair>(kBlock / 2 * kColumns)) {
+    rows_.count = problem.left_size;
   }
 
   template <class Row>
   void take_left(Row row, Index count) {
     for (Index k = 0; k < bfloat16_depth(count); k += kTile) {
       for (Index top = 0; top < rows_.count; top += kTile) {
-        store_transposed(rows_.words + top * rows_.pitch + k, rows_.pitch, [&](Index i) {
+        store_transposed(rows_.starts[top] + k, rows_.pitch, [&](Index i) {
           return words_across(row, count, {top, rows_.count}, k + i);
         });
       }
@@ -146,12 +154,13 @@ class Bfloat16Outer {
 
   template <class Row, class Finish>
   void times(Row row, Index count, Range columns, Finish finish) const {
-    multiply_on_amx<Floats>(rows_, pack_bfloat16(row, count, columns, packed_), finish);
+    multiply_rounded(multiplier_, rows_, pack_bfloat16(row, count, columns, packed_), finish);
   }
 
  private:
-  TileRows rows_;
-  int32_t* const packed_;
+  const Multiplier multiplier_;
+  TileRows<Bfloat16Pair> rows_;
+  Bfloat16Pair* const packed_;
 };
 
 #else

@@ -57,7 +57,7 @@ void outer(const Outer& problem, Range columns) {
   bool is_first = true;
 
   Memory memory;
-  Product product(height, memory);
+  Product product(problem, memory);
   each_block<Product::kBlock>(problem.slots, [&](const Index* slots, Index count) {
     const auto right_row = [&](Index k) { return problem.right + slots[k] * pitch; };
     product.take_left([&](Index k) { return problem.left + slots[k] * height; }, count);

@@ -36,12 +36,17 @@ class Arrays {
   Slots take_mask() { return {Index(all_[next_].element_count()), take<bool>()}; }
 
   // The next array says whether floats may be rounded to bfloat16.
-  bool take_on_amx() { return *take<bool>() && chosen_set == kAmx; }
+  Multiplier take_multiplier() {
+    if (!*take<bool>() || chosen_set < kAvx512Bf16) return kPlainVectors;
+    return chosen_set == kAmx ? kAmxTiles : kBfloat16Vectors;
+  }
 
   Matrix take_matrix(Index rows, Index columns, bool transposed) {
-    const bool on_amx = take_on_amx();
-    if (all_[next_].element_type() == ffi::F32) return {rows, columns, on_amx, take(), transposed};
-    return {rows, columns, chosen_set == kAmx, nullptr, false, take<int32_t>(), take(), take()};
+    const Multiplier of_floats = take_multiplier();
+    if (all_[next_].element_type() == ffi::F32)
+      return {rows, columns, of_floats, take(), transposed};
+    const Multiplier of_int8 = chosen_set == kAmx ? kAmxTiles : kPlainVectors;
+    return {rows, columns, of_int8, nullptr, false, take<int32_t>(), take(), take()};
   }
 
   template <class T>
@@ -119,9 +124,9 @@ ffi::Future dense(ffi::ThreadPool pool, Arrays in, Arrays out) {
 
 ffi::Future outer(ffi::ThreadPool pool, Arrays in, Arrays out) {
   const Slots slots = in.take_mask();
-  const bool on_amx = in.take_on_amx();
+  const Multiplier multiplier = in.take_multiplier();
   const Index rows = in.width(), columns = out.width();
-  const Outer problem = {slots,     rows,      columns,    on_amx,
+  const Outer problem = {slots,     rows,      columns,    multiplier,
                          in.take(), in.take(), out.take(), out.take()};
   return run<Outer>(pool, {problem}, double(slots.real()) * rows * columns, blocks(columns, kPanel),
                     false);

@@ -30,10 +30,16 @@ struct Share {
   }
 };
 
+// What works out a product.
+enum Multiplier { kPlainVectors, kBfloat16Vectors, kAmxTiles };
+
+// Whether the floats on both sides are rounded to bfloat16.
+constexpr bool rounds(Multiplier multiplier) { return multiplier != kPlainVectors; }
+
 // Weights, either in float32 or laid out as `Int8` in nn/_int8.py says.
 struct Matrix {
   Index rows, columns;
-  bool on_amx;  // Floats are then rounded to bfloat16, and so is the product's other side.
+  Multiplier multiplier;
   const float* floats = nullptr;
   bool transposed = false;  // Whether the floats lie column by column.
   const int32_t* words = nullptr;
@@ -61,7 +67,7 @@ struct Dense {
 struct Outer {
   Slots slots;
   Index left_size, right_size;
-  bool on_amx;
+  Multiplier multiplier;
   const float *left, *right;
   float *products, *sums;
 };

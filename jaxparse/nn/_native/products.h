@@ -44,11 +44,11 @@ class FloatOuter {
  public:
   static constexpr Index kBlock = 384, kColumns = kPanel;  // The most at a time.
 
-  FloatOuter(Index height, Memory& memory)
-      : height_(height),
-        left_(memory.array<float>(double(kBlock) * blocks(height, kStrip) * kStrip)),
+  FloatOuter(const Outer& problem, Memory& memory)
+      : height_(problem.left_size),
+        left_(memory.array<float>(double(kBlock) * blocks(height_, kStrip) * kStrip)),
         right_(memory.array<float>(kBlock * kPanel)),
-        starts_(memory.array<const float*>(height)) {}
+        starts_(memory.array<const float*>(height_)) {}
 
   template <class Row>
   void take_left(Row row, Index count) {
@@ -74,16 +74,13 @@ class Int8Product {
 
   Int8Product(const Matrix& matrix, Index most_rows, Index /*most_columns*/, Memory& memory)
       : matrix_(matrix),
-        rows_(tile_rows(most_rows, blocks(matrix.rows, 4), memory)),
-        starts_(memory.array<const int32_t*>(most_rows)),
+        rows_(tile_rows<int32_t>(most_rows, blocks(matrix.rows, 4), memory)),
         grids_(memory.array<Grid>(most_rows)) {}
 
   void take_rows(Rows<float> rows) {
     rows_.count = rows.count;
     for (Index row = 0; row < rows.count; ++row) {
-      int32_t* const words = rows_.words + row * rows_.pitch;
-      starts_[row] = words;
-      grids_[row] = quantise(rows.starts[row], matrix_.rows, words);
+      grids_[row] = quantise(rows.starts[row], matrix_.rows, rows_.starts[row]);
     }
   }
 
@@ -101,9 +98,10 @@ class Int8Product {
       finish(row, column, steps * (grid.step * load_first(width - column, scales + column)));
     };
 #ifdef JAXPARSE_USES_AMX
-    if (matrix_.on_amx && depth % kTile == 0) return multiply_on_amx<Ints>(rows_, strips, rescale);
+    if (matrix_.multiplier == kAmxTiles && depth % kTile == 0)
+      return multiply_on_amx(rows_, strips, rescale);
 #endif
-    multiply<int32_t>({starts_, rows_.count}, strips, rescale);
+    multiply<int32_t>({rows_.starts, rows_.count}, strips, rescale);
   }
 
  private:
@@ -136,8 +134,7 @@ class Int8Product {
   }
 
   const Matrix matrix_;
-  TileRows rows_;
-  const int32_t** const starts_;
+  TileRows<int32_t> rows_;
   Grid* const grids_;
   Range columns_ = {};
 };

@@ -1,7 +1,8 @@
 // Matrix products, one tile of the result at a time, whose sums stay in registers.
 //
-// A Word is a float, or an int32_t that holds four int8 values. Every sum adds its terms in the
-// same order, so a row's result does not depend on the other rows or on the shape of its tile.
+// A Word is a float, an int32_t that holds four int8 values, or a Bfloat16Pair. Every sum adds its
+// terms in the same order, so a row's result does not depend on the other rows or on the shape of
+// its tile.
 #pragma once
 
 #include <type_traits>
@@ -10,6 +11,8 @@
 #include "problems.h"
 
 namespace jaxparse::INSTRUCTION_SET {
+
+using Bfloat16Pair = uint32_t;
 
 // The left side of a product. Its rows may lie anywhere, which is how padding is skipped.
 template <class Word>
@@ -31,20 +34,28 @@ struct Strips {
 };
 
 template <class Word>
-constexpr bool kIsFloat = std::is_same_v<Word, float>;
+constexpr bool kIsInt8 = std::is_same_v<Word, int32_t>;
 
 // As many sums as leave registers for the operands, and the rows of a tile that holds them.
 template <class Word>
-constexpr int kSumRegisters = kLanes == 16     ? 24
-                              : kIsFloat<Word> ? 12
-                                               : 8;
+constexpr int kSumRegisters = kLanes == 16    ? 24
+                              : kIsInt8<Word> ? 8
+                                              : 12;
 template <class Word>
-constexpr int kTileRows = kIsFloat<Word> ? 6 : 4;
+constexpr int kTileRows = kIsInt8<Word> ? 4 : 6;
 
 // Adds the terms of one word of a row and of a strip.
 inline Floats add_terms(const float* row, const float* strip, Floats sums) {
   return multiply_add(*row, load(strip), sums);
 }
+
+#if defined(JAXPARSE_HAS_AMX) && defined(__AVX512F__)
+inline Floats add_terms(const Bfloat16Pair* row, const Bfloat16Pair* strip, Floats sums) {
+  const Ints columns = *reinterpret_cast<const LooseInts*>(strip);
+  asm("vdpbf16ps %1, %2, %0" : "+v"(sums) : "v"(columns), "v"(int32_t(*row) + Ints{}));
+  return sums;
+}
+#endif
 
 // Those of two words. `quantise` in nn/_int8.py sees to it that they add up within 16 bits.
 inline Ints add_terms(const int32_t* row, const int32_t* strip, Ints sums) {
@@ -60,7 +71,7 @@ inline Ints add_terms(const int32_t* row, const int32_t* strip, Ints sums) {
 }
 
 template <class Word>
-using VectorOf = decltype(load(static_cast<const Word*>(nullptr)));
+using VectorOf = std::conditional_t<kIsInt8<Word>, Ints, Floats>;
 
 template <class Word>
 using PanelSums = VectorOf<Word>[kTileRows<Word>][kPanel / kLanes];
@@ -70,7 +81,7 @@ template <int kRows, int kVectors, class Word>
 void multiply_tile(Rows<Word> left, Strips<Word> panel, Index first, PanelSums<Word>& results) {
   VectorOf<Word> sums[kRows][kVectors] = {};
   const Word* const right = panel.column(first * kLanes);
-  for (Index k = 0; k < panel.depth; k += kIsFloat<Word> ? 1 : 2) {
+  for (Index k = 0; k < panel.depth; k += kIsInt8<Word> ? 2 : 1) {
     const Strips<Word> at_k = {right + k * kStrip, panel.depth, panel.columns};
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) {
