@@ -1,6 +1,7 @@
 import contextlib
 import gc
 import io
+import signal
 from types import SimpleNamespace
 
 import jax
@@ -52,6 +53,14 @@ def _private_cache(tmp_path_factory):
         patch.setenv("JAXPARSE_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
         compilation_cache.reset_cache()
         yield
+
+
+@pytest.fixture
+def _ctrl_c():
+    """Python leaves SIGINT ignored in a job that a shell started in the background."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture

@@ -47,9 +47,7 @@ def start_grid(folder, *arguments):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(
-    signal.getsignal(signal.SIGINT) == signal.SIG_IGN, reason="background jobs ignore Ctrl-C"
-)
+@pytest.mark.usefixtures("_ctrl_c")
 @pytest.mark.parametrize("delay", [1, 3, 6])
 def test_ctrl_c_during_training_exits_cleanly(tmp_path, offline, delay):
     with start_grid(tmp_path, "--recipes", "sparse-fo", "--epochs", "10000") as grid:

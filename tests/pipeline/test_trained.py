@@ -220,6 +220,7 @@ def all_weights(parser):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("_ctrl_c")
 def test_a_run_that_is_stopped_in_each_stage_ends_with_the_same_weights(
     model, tmp_path, monkeypatch
 ):
