@@ -47,7 +47,8 @@ COMBINATIONS = [
     "default decoder=arc-hybrid decoder.beam=4",
     "char-transition",
     "char-eisner",
-    "chinese decoder.parts=grandparents loss=margin",
+    # Without the dictionary, in which a sentence finds its own words only after training.
+    "chinese embeddings.ngram_size=0 decoder.parts=grandparents loss=margin",
     "char-pointer decoder.parts=siblings,grandparents encoder.tagger=true",
     "char-pointer decoder.order=left-to-right decoder.weights=frozen decoder.beam=1",
 ]
