@@ -55,6 +55,18 @@ def both(settings):
     return [setting.on(backend) for setting in settings for backend in ("native", "scan")]
 
 
+def swept():
+    """Every setting on the kernels. A higher-order scan takes seconds to compile, so each order
+    gets both layouts and both rules for roots, in two settings and not in four."""
+    return [
+        setting
+        for setting in both(cases.all_settings())
+        if setting.backend == "native"
+        or not setting.higher
+        or (len(setting.higher) + setting.pruned + setting.single_root) % 2
+    ]
+
+
 def each_instruction_set(setting):
     """Repeats a loop's body on each that the processor has, if the setting runs the kernels."""
     if setting.backend != "native":
@@ -110,9 +122,7 @@ def with_plain_arguments(setting, name):
     ("check", "kind"),
     [*itertools.product(CHECKS, ACCURATE_KINDS), *itertools.product(HUGE_CHECKS, HUGE_KINDS)],
 )
-@over(
-    "setting", both(cases.all_settings()), native(QUICK) + FIRST_ORDER, as_users=both(FIRST_ORDER)
-)
+@over("setting", swept(), native(QUICK) + FIRST_ORDER, as_users=both(FIRST_ORDER))
 def test_agrees_with_enumeration(setting, check, kind):
     for _ in each_instruction_set(setting):
         check(batch_of(setting, kind))
