@@ -1,17 +1,47 @@
 """Ids, pretrained vectors and a transformer's layers to an encoder's input."""
 
+import functools
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jaxparse.decoders._varying import varying_like
+from jaxparse.nn import _native
 from jaxparse.nn._dense import Dense
 from jaxparse.nn._dropout import SentenceDropout, uniform
 from jaxparse.nn._tokens import CONSTANTS, PADDING, UNKNOWN, AnyArray, Bag, Ids, States
 
 Symbols = Int[AnyArray, "*shape"]
+Slots = Int[AnyArray, "*words slots"]
 
+NO_ROW = -1
 NORMAL, LECUN = nn.initializers.normal(0.1), nn.initializers.lecun_normal()
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def sum_of_rows(
+    table: Float[AnyArray, "_ size"], ids: Slots, rows: int
+) -> Float[Array, "*words size"]:
+    """Its gradient is written out, since on a CPU XLA would dispatch each id's share on its own."""
+    return jnp.take(table, ids, axis=0).sum(axis=-2, where=(ids != NO_ROW)[..., None])
+
+
+def _backward(rows: int, ids: Slots, d_result: Float[AnyArray, "*words size"]) -> tuple[Any, ...]:
+    return _scatter(ids, d_result, rows=rows), None
+
+
+sum_of_rows.defvjp(lambda table, ids, rows: (sum_of_rows(table, ids, rows), ids), _backward)
+
+
+@_native.on_cpu(_native.scatter)
+def _scatter(
+    ids: Slots, values: Float[AnyArray, "*words size"], *, rows: int
+) -> Float[Array, "_ size"]:
+    table = jnp.zeros((rows, values.shape[-1]), values.dtype)
+    return table.at[ids].add(values[..., None, :], mode="drop", wrap_negative_indices=False)
 
 
 class _Table(nn.Module):
@@ -21,9 +51,9 @@ class _Table(nn.Module):
     embedding_init: nn.initializers.Initializer = NORMAL
 
     @nn.nowrap
-    def _look_up(self, ids: Symbols) -> Float[Array, "*shape size"]:
+    def _look_up(self, ids: Slots) -> Float[Array, "*words size"]:
         table = self.param("embedding", self.embedding_init, (self.rows, self.size), jnp.float32)
-        return jnp.take(table, ids, axis=0)
+        return sum_of_rows(*varying_like((table, ids), (table, ids)), self.rows)
 
     @nn.nowrap
     def _forget(self, ids: Symbols, counts: Symbols, substitute: int, train: bool) -> Symbols:
@@ -45,7 +75,8 @@ class Embedding(_Table):
 
     @nn.compact
     def __call__(self, ids: Ids, counts: Ids | None = None, *, train: bool = False) -> States:
-        return self._look_up(ids if counts is None else self._forget(ids, counts, UNKNOWN, train))
+        ids = ids if counts is None else self._forget(ids, counts, UNKNOWN, train)
+        return self._look_up(ids[..., None])
 
 
 class BagEmbedding(_Table):
@@ -54,7 +85,7 @@ class BagEmbedding(_Table):
     @nn.compact
     def __call__(self, bag: Bag, *, train: bool = False) -> States:
         ids = self._forget(bag.ids, bag.counts, PADDING, train)
-        return self._look_up(ids).sum(axis=-2, where=(ids > UNKNOWN)[..., None])
+        return self._look_up(jnp.where(ids > UNKNOWN, ids, NO_ROW))
 
 
 class FrozenVectors(nn.Module):

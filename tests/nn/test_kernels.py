@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from jaxparse.decoders._native import Kernels, kernels
 from jaxparse.nn import _native
 from jaxparse.nn._dense import dense, outer, product
+from jaxparse.nn._embeddings import NO_ROW, sum_of_rows
 from jaxparse.nn._int8 import int8_product, quantise
 from jaxparse.nn._parts import ROLES, dense_table
 from jaxparse.nn._piece_windows import Layout, packed_attention
@@ -149,6 +150,23 @@ def test_products_equal_numpys(rows, a, b):
     assert_all_close(product(y, kernel, mask, transposed=True), kept * (y @ kernel.T), 1e-4)
     found = outer(x[None], y[None], mask[None])
     assert_all_close(found, (x.T @ (kept * y), (kept * y).sum(0)), 1e-3)
+
+
+@pytest.mark.parametrize("slots", [1, 5])
+def test_the_gradient_of_a_table_counts_each_use_of_a_row(slots):
+    table, d_result = normal(7, 19), normal(3, 4, 19)
+    ids = np.random.default_rng(0).integers(NO_ROW, 6, (3, 4, slots))
+    ids[0, 0] = NO_ROW
+    uses = (ids[..., None] == np.arange(7)).sum(axis=-2)
+
+    def with_gradient(table):
+        result, back = jax.vjp(lambda table: sum_of_rows(table, ids, 7), table)
+        return result, *back(d_result)
+
+    wanted = uses @ table, np.tensordot(uses, d_result, ((0, 1), (0, 1)))
+    assert_all_close(jax.jit(with_gradient)(table), wanted, 1e-5)
+    by_definition = jax.export.export(jax.jit(with_gradient))(table).call(table)
+    assert_all_close(by_definition, wanted, 1e-5)
 
 
 @pytest.fixture(params=["avx512bf16", "amx"])

@@ -20,6 +20,7 @@ _TARGET = "jaxparse_solve_1"
 _NETWORK = (
     "dense",
     "outer",
+    "scatter",
     "attention",
     "lstm",
     "lstm_back",

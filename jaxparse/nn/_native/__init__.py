@@ -59,6 +59,10 @@ def outer(left: Any, right: Any, mask: Any) -> tuple[Array, Array]:
     return products, sums
 
 
+def scatter(ids: Any, values: Any, *, rows: int) -> Array:
+    return _call("scatter", [(rows, values.shape[-1])], ids.astype(np.int32), values)[0]
+
+
 def attention(projections: Any, layout: Any, *, heads: int) -> Array:
     shapes = [projections[0].shape]
     return _call("attention", shapes, layout.lengths, np.int32(heads), projections)[0]

@@ -132,6 +132,23 @@ ffi::Future outer(ffi::ThreadPool pool, Arrays in, Arrays out) {
                     false);
 }
 
+// Adds each position's values to the rows that its ids name. An id that names no row is skipped.
+ffi::Future scatter(ffi::ThreadPool pool, Arrays in, Arrays out) {
+  const Index size = out.width(), rows = out.size() / size, count = in.size(), slots = in.width();
+  const int32_t* const ids = in.take<int32_t>();
+  const float* const values = in.take();
+  float* const table = out.take();
+  return Tasks::run(pool, 1, 1, [=](Index) {
+    std::fill_n(table, rows * size, 0.0f);
+    for (Index i = 0; i < count; ++i) {
+      if (ids[i] < 0 || ids[i] >= rows) continue;
+      float* const row = table + ids[i] * size;
+      std::transform(row, row + size, values + i / slots * size, row, std::plus<>());
+    }
+    return ffi::Error::Success();
+  });
+}
+
 ffi::Future attention(ffi::ThreadPool pool, Arrays in, Arrays out) {
   const Index hidden = out.width(), slots = out.size() / hidden;
   const Attention problem = {in.size(), in.take<int32_t>(), *in.take<int32_t>(), slots,     hidden,
@@ -280,6 +297,7 @@ XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame) {
   }
 JAXPARSE_TARGET(dense, 1)
 JAXPARSE_TARGET(outer, 1)
+JAXPARSE_TARGET(scatter, 1)
 JAXPARSE_TARGET(attention, 1)
 JAXPARSE_TARGET(lstm, 1)
 JAXPARSE_TARGET(lstm_back, 1)
