@@ -31,7 +31,7 @@ from jaxparse.decoders._native import kernels
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy")
 COMPILING = "compiling for this machine"
 
-# On a CPU these nearly halve the time to compile, and the programs are no slower.
+# On a CPU these nearly halve the time to compile, and most programs are no slower.
 QUICK = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
 
 Job = Callable[[], Compiled]
@@ -127,6 +127,11 @@ def quick_options() -> dict[str, Any]:
             jax.jit(lambda: 0, compiler_options={name: value}).lower().compile()
             known[name] = value
     return known
+
+
+def thorough_options() -> dict[str, Any]:
+    """For a program that spends its time on tanh or erf, which `QUICK` can slow fivefold."""
+    return dict.fromkeys(quick_options().keys() & {"xla_cpu_use_fusion_emitters"}, True)
 
 
 def _store() -> Store | None:

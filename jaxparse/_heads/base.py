@@ -94,6 +94,8 @@ class Head(abc.ABC):
     breaks: tuple[int, ...] = ()
     # Whether its `log_odds` cover heads and labels, without which a stage gives no confidences.
     rates_heads = False
+    # Whether its search steps through an LSTM, which no kernel can then stand in for.
+    steps_lstm = False
 
     @staticmethod
     @abc.abstractmethod

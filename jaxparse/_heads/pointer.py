@@ -39,6 +39,7 @@ class Gold(NamedTuple):
 
 class PointerHead(Head):
     name, metrics = "pointer", ("uas", "las")
+    steps_lstm = True
 
     @staticmethod
     def serves(recipe: Recipe) -> bool:

@@ -16,7 +16,7 @@ from jaxparse._pretrained.packing import NARROWEST, Batch, pack
 from jaxparse._pretrained.quantising import quantised
 from jaxparse._pretrained.storage import store
 from jaxparse._pretrained.weights import Weights
-from jaxparse._programs import Job, Program, quick_options
+from jaxparse._programs import Job, Program, thorough_options
 from jaxparse._status import doing, progress
 from jaxparse.decoders._native import kernels
 from jaxparse.nn._native import matmul_precision
@@ -42,9 +42,7 @@ class Extractor:
         self._weights, self._model, self._slots = weights, model, slots
         self._is_whole = len(model.layers) == model.config.layers
         key = ("pieces", model.config, model.groups, model.layers, model.dtype)
-        # The code that XLA generates more quickly takes five times as long over the GELU.
-        thorough = dict.fromkeys(quick_options().keys() & {"xla_cpu_use_fusion_emitters"}, True)
-        self._program = Program(self._encode, key, compiler_options=thorough)
+        self._program = Program(self._encode, key, compiler_options=thorough_options())
         is_cpu = jax.default_backend() == "cpu"
         self._has_kernels = is_cpu and not kernels().missing and model.dtype == jnp.float32
         with doing("loading the encoder's weights"):

@@ -13,7 +13,7 @@ import numpy as np
 from jaxparse._errors import JaxparseError
 from jaxparse._hardware import batch_tokens, batches_of, cores
 from jaxparse._heads import Context, Request
-from jaxparse._programs import Program
+from jaxparse._programs import Program, thorough_options
 from jaxparse._runtime.confidence import check_confidence, compiled_for, with_confidences
 from jaxparse._runtime.devices import Devices, refuse_fork
 from jaxparse._runtime.memory import OutOfMemoryError, explaining_memory
@@ -142,7 +142,9 @@ class Predictor:
     def _jit(self, request: Request) -> Program:
         step = self.devices.over_rows(functools.partial(predict, self.stage, request))
         shardings = self.devices.everywhere, self.devices.by_row
-        return Program(step, ("predict", self.stage.identity, request), in_shardings=shardings)
+        options = thorough_options() if any(h.steps_lstm for h in self.stage.outputs) else {}
+        key = "predict", self.stage.identity, request
+        return Program(step, key, in_shardings=shardings, compiler_options=options)
 
     def _run(
         self, shared: Any, queries: Sequence[Example], request: Request
