@@ -131,9 +131,12 @@ def test_a_failed_write_is_named_and_leaves_the_last_checkpoint(
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert "Traceback" not in caplog.text
-    assert len(list(tmp_path.glob("[!.]*"))) == 3
+    # A write that was still under way may bring its folder back, until the next save removes it.
+    unfinished = "*.orbax-checkpoint-tmp"
+    assert len({*tmp_path.glob("[!.]*")} - {*tmp_path.glob(unfinished)}) == 3
     monkeypatch.setattr(loop, "SAVING_RATIO", 1000)
     assert_same_end(tmp_path, train(tmp_path), unbroken)
+    assert not list(tmp_path.glob(unfinished))
 
 
 def test_a_nan_stops_the_run_and_leaves_the_last_good_checkpoint(unbroken, tmp_path, monkeypatch):
