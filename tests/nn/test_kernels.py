@@ -33,6 +33,8 @@ TOKENS = random_tokens([6, 3], size=7, words=6, tags=11)
 
 @pytest.fixture(params=kernels().instruction_sets)
 def _instruction_set(request):
+    if request.param not in kernels().instruction_sets:
+        pytest.skip(f"the processor lacks {request.param}")
     kernels().use(request.param)
     yield
     kernels().use(kernels().default)
@@ -169,20 +171,15 @@ def test_the_gradient_of_a_table_counts_each_use_of_a_row(slots):
     assert_all_close(by_definition, wanted, 1e-5)
 
 
-@pytest.fixture(params=["avx512bf16", "amx"])
-def _set_that_rounds(request):
-    if request.param not in kernels().instruction_sets:
-        pytest.skip(f"the processor lacks {request.param}")
-    kernels().use(request.param)
-    yield
-    kernels().use(kernels().default)
+those_that_round = pytest.mark.parametrize("_instruction_set", ["avx512bf16", "amx"], indirect=True)
 
 
 def rounded(values):
     return values.astype(jax.numpy.bfloat16).astype(np.float64)
 
 
-@pytest.mark.usefixtures("_set_that_rounds")
+@every_instruction_set
+@those_that_round
 @pytest.mark.parametrize(("rows", "a", "b"), SHAPES)
 def test_bfloat16_products_and_their_gradients_equal_numpys_on_rounded_operands(rows, a, b):
     x, kernel, bias, y = normal(rows, a), normal(a, b, seed=1), normal(b), normal(rows, b, seed=2)
@@ -196,7 +193,8 @@ def test_bfloat16_products_and_their_gradients_equal_numpys_on_rounded_operands(
     assert_all_close(found, wanted, 1e-3 if rows > 100 else 1e-4)
 
 
-@pytest.mark.usefixtures("_set_that_rounds")
+@every_instruction_set
+@those_that_round
 def test_an_lstm_rounds_only_where_it_may_and_then_changes_little():
     arguments = layer(normal(40, 9) < 1.3, 37)
     exact = with_gradients(*arguments)
