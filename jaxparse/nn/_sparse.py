@@ -1,12 +1,16 @@
 """The study's non-neural model: a weight for every hashed feature."""
 
+import functools
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Float, UInt32
+from jaxtyping import Array, Float, Int
 
+from jaxparse.decoders._varying import varying_like
 from jaxparse.nn import _native
 from jaxparse.nn import _templates as templates
 from jaxparse.nn._hashing import Terms, hash_terms, mix
@@ -17,6 +21,9 @@ from jaxparse.nn._tokens import AnyArray, Ids, States, Tokens, at
 DISTANCE_LIMITS = (1, 2, 3, 4, 5, 10)
 
 LETTERS = {"grandparent": "g", "head": "h", "sibling": "s", "dependent": "m"}
+
+# For each letter of some templates, its terms and its positions. Then the contexts to join.
+Features = tuple[list[Terms], list[Where], list[Where]]
 
 
 @struct.dataclass
@@ -37,13 +44,14 @@ class SparseScorer:
         if table == "arcs":
             return self._arcs(where["h"], where["m"])
         contexts = _higher_order_contexts(where)
-        return self._sum(table, templates.HIGHER_ORDER[table], where, contexts)[..., 0]
+        return self._sum(self._features(table, templates.HIGHER_ORDER[table], where, contexts))
 
     def label(self, heads: Ids) -> LabelScores:
         dependents = jnp.broadcast_to(jnp.arange(heads.shape[1]), heads.shape)
         where = {"h": heads, "m": dependents}
         contexts = [_direction(heads, dependents), _reach(heads, dependents)]
-        return self._sum("labels", templates.LABELS, where, contexts, width=self.labels)
+        given = self.weights, self._features("labels", templates.LABELS, where, contexts)
+        return _sum_runs(*varying_like(given, given), self.weights.size, self.labels)
 
     def _arcs(self, head: Where, dependent: Where) -> PartScores:
         left, right = jnp.minimum(head, dependent), jnp.maximum(head, dependent)
@@ -51,22 +59,18 @@ class SparseScorer:
         contexts = [jnp.zeros_like(left), _reach(head, dependent)]
         # Counting each tag between the ends takes the place of a loop over the words there.
         seen = jax.nn.one_hot(self.tokens.tags, self.tags).cumsum(axis=1)
-        between = self._sum("between", templates.BETWEEN, where, contexts, seen)
-        return (self._sum("arcs", templates.ARCS, where, contexts) + between)[..., 0]
+        between = self._sum(self._features("between", templates.BETWEEN, where, contexts), seen)
+        return self._sum(self._features("arcs", templates.ARCS, where, contexts)) + between
 
-    def _sum(
-        self,
-        family: str,
-        patterns: tuple[str, ...],
-        where: Positions,
-        contexts: list[Where],
-        seen: States | None = None,
-        width: int = 1,
-    ) -> Float[Array, "batch *parts width"]:
+    def _sum(self, features: Features, seen: States | None = None) -> PartScores:
+        return _sum_weights(self.weights, *features, seen, width=1)[..., 0]
+
+    def _features(
+        self, family: str, patterns: tuple[str, ...], where: Positions, contexts: list[Where]
+    ) -> Features:
         terms = hash_terms(family, patterns, self.tokens)
         positions = [jnp.asarray(where[letter], jnp.int32) for letter in terms]
-        contexts = [context.astype(jnp.int32) for context in contexts]
-        return _sum_weights(self.weights, [*terms.values()], positions, contexts, seen, width=width)
+        return [*terms.values()], positions, [context.astype(jnp.int32) for context in contexts]
 
 
 @_native.on_cpu(_native.features)
@@ -84,18 +88,39 @@ def _sum_weights(
     Given how often each tag was `seen` up to each word, there is a weight for each tag instead. It
     counts once for each word with that tag between the two positions.
     """
-    hashes = _join(jnp.asarray(sum(map(at, terms, positions))), *contexts)
-    shape = (*hashes.shape, width if seen is None else seen.shape[-1])
-    hashes = hashes[..., None] + jax.lax.broadcasted_iota(jnp.uint32, shape, hashes.ndim)
-    slots = (hashes & np.uint32(weights.size - 1)).astype(jnp.int32)
+    starts = _slots((terms, positions, contexts), weights.size)
+    slots = _runs(starts, width if seen is None else seen.shape[-1], weights.size)
     # Flat, so that XLA joins the gradients of all look-ups in one array of the weights' size.
     flat = jnp.asarray(weights).at[slots.ravel()]
-    found = flat.get(mode="promise_in_bounds", wrap_negative_indices=False).reshape(shape)
+    found = flat.get(mode="promise_in_bounds", wrap_negative_indices=False).reshape(slots.shape)
     if seen is None:
         return found.sum(axis=-2)
     left, right = positions
     counts = at(seen, jnp.maximum(right - 1, left)) - at(seen, left)
     return (found.sum(axis=-2) * counts).sum(axis=-1, keepdims=True)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def _sum_runs(
+    weights: Float[AnyArray, " features"], features: Features, size: int, width: int
+) -> LabelScores:
+    """Its gradient is written out, which saves finding a slot for each label of each feature."""
+    return _sum_weights(weights, *features, None, width=width)
+
+
+def _backward(size: int, width: int, features: Features, d_scores: LabelScores) -> tuple[Any, ...]:
+    return _scatter_runs(_slots(features, size), d_scores, size=size), None
+
+
+_sum_runs.defvjp(lambda w, features, *sizes: (_sum_runs(w, features, *sizes), features), _backward)
+
+
+@_native.on_cpu(_native.scatter_runs)
+def _scatter_runs(
+    starts: Int[AnyArray, "batch N features"], values: LabelScores, *, size: int
+) -> Float[Array, " _"]:
+    slots = _runs(starts, values.shape[-1], size)
+    return jnp.zeros(size, values.dtype).at[slots].add(values[:, :, None])
 
 
 class SparseModel(nn.Module):
@@ -112,14 +137,20 @@ class SparseModel(nn.Module):
         return SparseScorer(weights, tokens, self.tags, self.labels, ("arcs", *self.parts))
 
 
-def _join(
-    hashes: UInt32[Array, "batch *parts templates"], *contexts: Where
-) -> UInt32[Array, "batch *parts features"]:
-    """Every template joined with each context in turn."""
+def _slots(features: Features, size: int) -> Int[Array, "batch *parts features"]:
+    """Among `size` weights, the first of every template joined with each context in turn."""
+    terms, positions, contexts = features
+    hashes = jnp.asarray(sum(map(at, terms, positions)))
     stacked = jnp.stack(jnp.broadcast_arrays(*contexts), axis=-1)
     salts = mix(stacked * len(contexts) + np.arange(len(contexts))[(None,) * (stacked.ndim - 1)])
     joined = hashes[..., None, :] + salts[..., None]
-    return joined.reshape(*joined.shape[:-2], -1)
+    return (joined.reshape(*joined.shape[:-2], -1) & np.uint32(size - 1)).astype(jnp.int32)
+
+
+def _runs(starts: Int[AnyArray, "*shape"], width: int, size: int) -> Int[Array, "*shape _"]:
+    """So many slots in a row from each start, wrapping round the end."""
+    steps = jax.lax.broadcasted_iota(jnp.int32, (*starts.shape, width), starts.ndim)
+    return (starts[..., None] + steps) & (size - 1)
 
 
 def _direction(start: Where, end: Where) -> Where:

@@ -269,6 +269,23 @@ def test_scores_of_parts_equal_their_definitions(scorer):
     assert_all_close(jax.jit(lambda: some_scores(scorer()))(), wanted)
 
 
+@pytest.mark.parametrize("labels", [1, 19, 600])
+def test_the_gradient_of_sparse_labels_is_the_transpose_of_their_scores(labels):
+    """600 labels wrap round the 256 weights more than once."""
+
+    def scores(weights):
+        return SparseScorer(weights, TOKENS, 11, labels).label(TOKENS.words % 5)
+
+    def gradient(cotangent):
+        return jax.vjp(scores, normal(256))[1](cotangent)[0]
+
+    cotangent = normal(*TOKENS.words.shape, labels)
+    cotangent[:, ::3] = 0
+    wanted = np.tensordot(jax.jit(jax.vmap(scores))(np.eye(256, dtype=np.float32)), cotangent, 3)
+    assert_all_close(jax.jit(gradient)(cotangent), wanted, atol=1e-3)
+    assert_all_close(by_definition(gradient, cotangent), wanted, atol=1e-3)
+
+
 def test_arrays_that_do_not_fit_are_refused_before_a_kernel_reads_them():
     _, inputs, mask, _ = layer(MASK, 3)
     options = {"bias": None, "transposed": False}

@@ -20,7 +20,7 @@ _TARGET = "jaxparse_solve_1"
 _NETWORK = (
     "dense",
     "outer",
-    "scatter",
+    "scatter_runs",
     "attention",
     "lstm",
     "lstm_back",

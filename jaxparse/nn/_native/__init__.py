@@ -60,7 +60,11 @@ def outer(left: Any, right: Any, mask: Any) -> tuple[Array, Array]:
 
 
 def scatter(ids: Any, values: Any, *, rows: int) -> Array:
-    return _call("scatter", [(rows, values.shape[-1])], ids.astype(np.int32), values)[0]
+    return _call("scatter_runs", [(rows, values.shape[-1])], ids.astype(np.int32), values)[0]
+
+
+def scatter_runs(starts: Any, values: Any, *, size: int) -> Array:
+    return _call("scatter_runs", [(size, 1)], starts.astype(np.int32), values)[0].ravel()
 
 
 def attention(projections: Any, layout: Any, *, heads: int) -> Array:

@@ -132,18 +132,30 @@ ffi::Future outer(ffi::ThreadPool pool, Arrays in, Arrays out) {
                     false);
 }
 
-// Adds each position's values to the rows that its ids name. An id that names no row is skipped.
-ffi::Future scatter(ffi::ThreadPool pool, Arrays in, Arrays out) {
-  const Index size = out.width(), rows = out.size() / size, count = in.size(), slots = in.width();
+// Adds each position's values to a table, from the start of each row that its ids name. More values
+// than a row holds run on into the next rows, and round the end. An id that names no row is
+// skipped.
+ffi::Future scatter_runs(ffi::ThreadPool pool, Arrays in, Arrays out) {
+  const Index total = out.size(), pitch = out.width(), count = in.size(), slots = in.width();
   const int32_t* const ids = in.take<int32_t>();
+  const Index size = in.width();
   const float* const values = in.take();
   float* const table = out.take();
   return Tasks::run(pool, 1, 1, [=](Index) {
-    std::fill_n(table, rows * size, 0.0f);
-    for (Index i = 0; i < count; ++i) {
-      if (ids[i] < 0 || ids[i] >= rows) continue;
-      float* const row = table + ids[i] * size;
-      std::transform(row, row + size, values + i / slots * size, row, std::plus<>());
+    std::fill_n(table, total, 0.0f);
+    for (Index position = 0; position < count / slots; ++position) {
+      const float* const own = values + position * size;
+      // Under a margin, most words have no gradient.
+      if (std::all_of(own, own + size, [](float value) { return value == 0; })) continue;
+      for (Index slot = 0; slot < slots; ++slot) {
+        Index start = ids[position * slots + slot] * pitch;
+        if (start < 0 || start >= total) continue;
+        for (Index done = 0; done < size; done += total - start, start = 0) {
+          float* const run = table + start;
+          std::transform(run, run + std::min(size - done, total - start), own + done, run,
+                         std::plus<>());
+        }
+      }
     }
     return ffi::Error::Success();
   });
@@ -297,7 +309,7 @@ XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame) {
   }
 JAXPARSE_TARGET(dense, 1)
 JAXPARSE_TARGET(outer, 1)
-JAXPARSE_TARGET(scatter, 1)
+JAXPARSE_TARGET(scatter_runs, 1)
 JAXPARSE_TARGET(attention, 1)
 JAXPARSE_TARGET(lstm, 1)
 JAXPARSE_TARGET(lstm_back, 1)
