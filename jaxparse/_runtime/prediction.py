@@ -87,6 +87,13 @@ class Predictor:
             for index, (length, tokens) in enumerate(self.stage.read(texts))
         ]
 
+    def compile(self, params: Any, queries: Sequence[Example]) -> None:
+        """Starts compiling, in threads, what the best trees of these sentences will need."""
+        request = compiled_for(self.stage, BEST_TREE)
+        shared, threads = (self.place(params), np.array(False)), _threads(cores())
+        for shape in shapes(self.stage, queries, request, self.devices.count):
+            threads.submit(self.step(request).prepare(shared, shape.shares[0].batch()))
+
     def __call__(
         self,
         params: Any,
@@ -156,7 +163,7 @@ class Predictor:
 
         plan = list(shapes(self.stage, queries, request, self.devices.count))
         pending: collections.deque[Running] = collections.deque()
-        step, threads = self.step(request), _threads(min(cores(), MOST_THREADS))
+        step, threads = self.step(request), _threads(cores())
         programs: list[Future[jax.stages.Compiled]] = []
         try:
             firsts = [shape.shares[0].batch() for shape in plan]
@@ -176,9 +183,9 @@ class Predictor:
 
 
 @functools.cache
-def _threads(count: int) -> ThreadPoolExecutor:
+def _threads(cores: int) -> ThreadPoolExecutor:
     """Kept between calls, because a thread's working memory takes longer to set up than to use."""
-    return ThreadPoolExecutor(count)
+    return ThreadPoolExecutor(min(cores, MOST_THREADS))
 
 
 def reads_words(recipe: str) -> JaxparseError:

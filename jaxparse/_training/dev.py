@@ -42,6 +42,11 @@ class DevSet:
         if leaves_out and not self._score(gold).punctuation_removed:
             report.no_punctuation()
 
+    def compile(self, params: Params) -> None:
+        """Starts compiling its programs, so that this need not wait for the first epoch's end."""
+        if not self._finds_sentences:
+            self._predictor.compile(params, self._queries)
+
     def measure(self, params: Params) -> dict[str, float]:
         """Every head's metrics."""
         parsed = self._parse(params)

@@ -216,6 +216,7 @@ def _prepare(
     run = Run(data=data, summary=Summary(*counts, 0, (), corpus.held_out, corpus.partial))
     report.data(run.summary, batch_size, trainer.devices.count)
     report.roots(stage.vocabularies.get("roots", {}))
+    trainer.compile(batches, shapes)
     if not (out and model and earlier and earlier.state):
         if old is not None:
             run.rate_share = old.rate_share(corpus.per_epoch(stage.inputs.units.length))

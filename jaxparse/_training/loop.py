@@ -79,7 +79,8 @@ class Loop:
         return stage, weights
 
     def _run_epochs(self, on_epoch: Callable[[Epoch], None] | None) -> None:
-        self.trainer.compile(self.batches, self.state)
+        if self.dev is not None:
+            self.dev.compile(self.state.prediction_params)
         while not self._decide().is_finished:
             self._train_epoch()
             epoch = self._end_epoch()
