@@ -31,7 +31,7 @@ def imports(folder):
         ("decoders", set()),
         ("display", set()),
         ("treebank", {"_errors", "display"}),
-        ("_recipes", {"_errors", "_registry"}),
+        ("_recipes", {"_errors", "_registry", "_status"}),
         ("nn", {"_registry", "decoders"}),
         (
             "_pretrained",

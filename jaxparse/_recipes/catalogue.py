@@ -81,7 +81,7 @@ _CHARACTER_TRANSITIONS = f"""{_CHARACTERS}
 """
 
 RECIPES = {
-    "default": _DEFAULT,
+    "default": f"{_DEFAULT} int8=true",
     "pipeline": _PIPELINE,
     "small-data": _SMALL_DATA,
     "chinese": _CHINESE,
@@ -98,5 +98,11 @@ RECIPES = {
 
 # These prune every sentence, and without the loss they learn arc scores that drop gold heads.
 # The sparse model's do not.
-WITH_PRUNING_LOSS = ("lstm1-to", "lstm2-to", "biaffine-to")
-RECIPES |= {name: f"{RECIPES[name]} decoder.pruning_loss=true" for name in WITH_PRUNING_LOSS}
+_WITH_PRUNING_LOSS = ("lstm1-to", "lstm2-to", "biaffine-to")
+RECIPES |= {name: f"{RECIPES[name]} decoder.pruning_loss=true" for name in _WITH_PRUNING_LOSS}
+
+# Where release 0.1 had other values under the same names. A run that began with them keeps them.
+RELEASED: dict[str, dict[str, object]] = {
+    "default": {"int8": False},
+    **{name: {"decoder.pruning_loss": False} for name in _WITH_PRUNING_LOSS},
+}

@@ -1,12 +1,11 @@
 """Which settings may change once a model has been trained."""
 
-import warnings
-
 from jaxparse._errors import RecipeError
 from jaxparse._recipes import old_keys
-from jaxparse._recipes.catalogue import WITH_PRUNING_LOSS
+from jaxparse._recipes.catalogue import RELEASED
 from jaxparse._recipes.recipe import Recipe, Settings, by_component
 from jaxparse._recipes.sections import DecoderConfig
+from jaxparse._status import LOGGER
 
 # What may differ when a trained model is run, and besides that when it is trained further.
 _RUN_SETTINGS = (
@@ -69,14 +68,21 @@ def continue_from(trained: Recipe, recipe: Recipe) -> Recipe:
 
 
 def as_begun(begun: Recipe, recipe: Recipe) -> Recipe:
-    """The recipe to resume a run with. Release 0.1 had no pruning loss under the same names."""
-    key = "decoder.pruning_loss"
-    is_added = by_component(recipe).get(key) and by_component(begun).get(key) is False
-    if not (is_added and begun.name == recipe.name and recipe.name in WITH_PRUNING_LOSS):
+    """The recipe to resume a run with, which may have begun before its recipe changed."""
+    if begun.name != recipe.name or recipe.name not in RELEASED:
         return recipe
-    advice = "--force (overwrite=True in Python) starts afresh with it"
-    warnings.warn(f"this run began without {key}, and stays so; {advice}", stacklevel=1)
-    return recipe.override({key: False})
+    before, given, today = map(by_component, (begun, recipe, Recipe.named(recipe.name)))
+    kept = {
+        key: value
+        for key, value in RELEASED[recipe.name].items()
+        if before.get(key) == value and given.get(key) == today[key]
+    }
+    if kept:
+        LOGGER.info(
+            f"this run keeps the {', '.join(kept)} that it began with; "
+            "--force (overwrite=True in Python) starts afresh with today's recipe"
+        )
+    return recipe.override(kept)
 
 
 def _run_settings(recipe: Recipe) -> list[str]:

@@ -84,12 +84,13 @@ def test_a_copy_without_the_empty_file_loads_and_converts(tmp_path):
     assert all(map(np.array_equal, weights(new), weights(old)))
 
 
-def test_a_third_order_run_resumes_without_the_loss_that_its_recipe_has_gained(
-    tmp_path, monkeypatch
-):
-    named = Recipe.named("lstm2-to")
-    released = named.model_dump(mode="json")
-    assert released["decoder"].pop("pruning_loss")
+@pytest.mark.parametrize(
+    ("name", "key"), [("lstm2-to", "decoder.pruning_loss"), ("default", "int8")]
+)
+def test_a_run_resumes_without_what_its_recipe_has_gained(tmp_path, monkeypatch, caplog, name, key):
+    named = Recipe.named(name)
+    released = named.override({key: False}).model_dump(mode="json")
+    assert released != named.model_dump(mode="json")
     manifest = read_json(STORED / "format-1-unfinished" / "model.json") | {"recipe": released}
     (tmp_path / "model.json").write_text(json.dumps(manifest))
 
@@ -98,10 +99,11 @@ def test_a_third_order_run_resumes_without_the_loss_that_its_recipe_has_gained(
 
     def trained_with(**options):
         with pytest.raises(InterruptedError) as stopped:
-            jaxparse.train("lstm2-to", sample("train"), out=tmp_path, **options)
+            jaxparse.train(name, sample("train"), out=tmp_path, **options)
         return stopped.value.args[0]
 
     monkeypatch.setattr("jaxparse._training.entry.prepare_corpus", stop)
-    with pytest.warns(UserWarning, match="began without decoder.pruning_loss"):
+    with caplog.at_level("INFO", "jaxparse"):
         assert trained_with().model_dump(mode="json") == released
+    assert f"keeps the {key} that it began with" in caplog.text
     assert trained_with(overwrite=True) == named
