@@ -10,6 +10,7 @@ from jaxparse._heads.morphology import FeatsHead, XposHead
 from jaxparse._heads.multiwords import MultiwordHead
 from jaxparse._heads.pointer import PointerHead
 from jaxparse._heads.segmentation import SegmentationHead
+from jaxparse._heads.supertags import SupertagHead
 from jaxparse._heads.tags import TagHead
 from jaxparse._heads.tree import TreeHead
 
@@ -22,6 +23,7 @@ HEADS: list[type[Head]] = [
     TagHead,
     LemmaHead,
     SegmentationHead,
+    SupertagHead,
     TreeHead,
     CharacterTreeHead,
     PointerHead,

@@ -2,17 +2,23 @@
 
 from collections.abc import Sequence
 
+import jax
 import numpy as np
+from jaxtyping import Array, Bool, Float
 
-from jaxparse._heads.base import Context, Encoded, Request, Targets
+from jaxparse._heads.base import Context, Encoded, PerSentence, Request, Targets
+from jaxparse._heads.losses import class_loss, cross_entropy
 from jaxparse._heads.tags import ClassHead, accuracy, hidden_states
 from jaxparse._recipes import Recipe
 from jaxparse.evaluation import AttachmentScores
 from jaxparse.features._vocabulary import Classes, Vocabularies, count, extend
 from jaxparse.nn._dense import Dense
 from jaxparse.nn._parts import LabelScores
-from jaxparse.nn._tokens import Ids
+from jaxparse.nn._tokens import Ids, Lengths
 from jaxparse.treebank import Sentence
+
+# The share of each target that is spread over all classes.
+SMOOTHING = 0.1
 
 
 class CellHead(ClassHead):
@@ -56,6 +62,9 @@ class CellHead(ClassHead):
 
         return Targets([self.classes.encode(cells(sentence)) for sentence in sentences])
 
+    def loss(self, scores: LabelScores, targets: Ids, lengths: Lengths) -> PerSentence:
+        return self._config.column_weight * class_loss(scores, targets, lengths, _smoothed)
+
     def predict(self, scores: LabelScores, given: None, context: Context) -> Ids:
         return scores.argmax(axis=-1)
 
@@ -71,6 +80,13 @@ class CellHead(ClassHead):
         self, gold: Sequence[Sentence], parsed: Sequence[Sentence], official: AttachmentScores
     ) -> dict[str, float]:
         return {self.name: accuracy(self.name, gold, parsed)}
+
+
+def _smoothed(
+    scores: Float[Array, "*words classes"], is_gold: Bool[Array, "*words classes"]
+) -> Float[Array, "*words"]:
+    evenly = jax.nn.logsumexp(scores, axis=-1) - scores.mean(axis=-1)
+    return (1 - SMOOTHING) * cross_entropy(scores, is_gold) + SMOOTHING * evenly
 
 
 class XposHead(CellHead):

@@ -44,13 +44,14 @@ _SMALL_DATA = f"""{_DEFAULT}
 _PIPELINE = f"""{_DEFAULT}
     tokenizer.enabled=true tagger.columns=xpos,feats,lemmas int8=true
     embeddings.ngram_size=128 encoder.lstm_size=192 encoder.residual=true
-    scorer.distances=true tagger.mlp_size=192
+    scorer.distances=true tagger.mlp_size=192 tagger.column_weight=3 tagger.supertags=1
     training.epochs=60 training.patience=12 training.decay=0.6 training.decay_patience=4
 """
 
 # The tokenizer's stage, less what `TokenizerConfig` sets.
 TOKENIZER = """
-    units=text inputs=words scorer=biaffine embeddings.word_dropout=1.0 embeddings.dropout=0.05
+    units=text inputs=words scorer=biaffine
+    embeddings.word_dropout=1.0 embeddings.feature_dropout=6 embeddings.dropout=0.1
     training.patience=3 training.choose_by=overall training.min_batches=50 training.buckets=2
     training.beta2=0.99 training.clip=5 training.average=true training.recency=8
 """

@@ -40,7 +40,7 @@ ADDED = (
     *("pretrained.dropout", "pretrained.dtype", "tagger.columns", "decoder.pruning_loss"),
     *("pretrained.match_case", "pretrained.layers", "pretrained.int8", "pretrained.batch_pieces"),
     *("pretrained.trained_layers", "pretrained.rematerialize"),
-    *("encoder.residual", "scorer.distances"),
+    *("encoder.residual", "scorer.distances", "tagger.column_weight", "tagger.supertags"),
     *(f"tokenizer.{name}" for name in TokenizerConfig.model_fields),
 )
 

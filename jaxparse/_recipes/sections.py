@@ -119,6 +119,9 @@ class TaggerConfig(Section):
     dropout: Share = 0.0
     # What it predicts besides. A column that the treebank leaves empty is skipped.
     columns: Annotated[tuple[Literal["xpos", "feats", "lemmas"], ...], CommaSeparated] = ()
+    # The weights of their losses, and of a side task that describes each word's place in its tree.
+    column_weight: PositiveFloat = 1.0
+    supertags: NonNegativeFloat = 0.0
 
     def unmet_needs(self, recipe: Any) -> Iterator[str]:
         if self.columns and (recipe.units, recipe.inputs) != ("words", "words"):
@@ -134,9 +137,9 @@ class TokenizerConfig(Section):
     feature_size: Size = 48
     layers: Annotated[Size, Field(le=100)] = 2
     lstm_size: Size = 64
-    dropout: Share = 0.15
+    dropout: Share = 0.3
     # It never has more epochs than `training.epochs`. A batch counts windows of text.
-    epochs: PositiveInt = 12
+    epochs: PositiveInt = 10
     batch_size: PositiveInt = 16
     learning_rate: PositiveFloat = 5e-3
 

@@ -17,7 +17,7 @@ from jaxparse.treebank._tokens import TextToken, by_paragraph, text_tokens
 Tokens = list[TextToken]
 
 # An epoch has the text as it is, and then varied copies: more for a treebank with fewer characters.
-FEWEST_COPIES, MOST_COPIES, ENOUGH_CHARACTERS = 1, 5, 200_000
+FEWEST_COPIES, MOST_COPIES, ENOUGH_CHARACTERS = 1, 5, 1_200_000
 LONGEST_PARAGRAPH = 12
 # The shares of varied paragraphs that lose their last mark, that have a space after every token,
 # and that get an address.

@@ -4,8 +4,12 @@ import random
 import unicodedata
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from jaxparse import Recipe
+from jaxparse._heads import Request
+from jaxparse._heads.lemmas import LemmaHead, Rules
 from jaxparse.features import count
 from jaxparse.features._edits import COPY, apply_edits, find_edits
 from jaxparse.features._lemma_rules import find_rule
@@ -59,6 +63,27 @@ def test_abbreviations_and_numbers_are_left_to_the_model(text):
 def test_a_lemma_rule_carries_over_only_to_forms_that_it_fits(pair, form, lemma):
     assert find_rule(*pair).apply(pair[0]) == pair[1]
     assert find_rule(*pair).apply(form) == lemma
+
+
+@pytest.mark.parametrize(
+    ("form", "tag", "lead", "lemma"),
+    [
+        ("rikets", "NOUN", 5, "rike"),  # A known lemma
+        ("kungarikets", "NOUN", 2, "kungarike"),  # A known ending
+        ("kungarikets", "NOUN", 5, "kungarik"),
+        ("rikets", "VERB", 0.5, "rik"),
+    ],
+)
+def test_a_familiar_lemma_overturns_a_small_lead_of_another_rule(form, tag, lead, lemma):
+    pairs = [("husets", "hus"), ("äpplets", "äpple"), ("rike", "rike")] * 2
+    forms, lemmas = zip(*pairs, strict=True)
+    known = Sentence.from_forms(forms).with_columns(lemmas=lemmas, upos=["NOUN"] * len(forms))
+    recipe = Recipe.named("pipeline")
+    head = LemmaHead(recipe, LemmaHead.collect(recipe, [known], {}))
+    ids = head.classes.encode("\t".join(find_rule(*pair)) for pair in pairs[:2])[1:]
+    rules = Rules(np.float32([[lead, 0]] * 2), np.stack([ids] * 2))
+    [found] = head.write(Sentence.from_forms([form]).with_columns(upos=[tag]), rules, Request())
+    assert found.lemmas == (lemma,)
 
 
 def test_edits_give_back_any_words():

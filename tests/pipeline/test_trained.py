@@ -168,7 +168,7 @@ def test_a_column_that_the_treebank_leaves_empty_is_skipped():
     blank = [replace(sentence, multiword_tokens=(), comments=()) for sentence in blank]
     stages = [new_stage(recipe, blank)[0] for recipe in stage_recipes(tiny_pipeline())]
     names = [[head.name for head in stage.heads] for stage in stages]
-    assert names == [["boundaries"], ["feats", "tags", "tree"]]
+    assert names == [["boundaries"], ["feats", "tags", "supertags", "tree"]]
 
 
 def test_what_a_recipe_cannot_do_names_the_one_that_can():
