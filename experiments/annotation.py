@@ -188,5 +188,6 @@ def _draw(points: Sequence[Point], treebank: str) -> Figure:
 
 
 if __name__ == "__main__":
+    jaxparse.tune_memory()
     jaxparse.enable_compilation_cache()
     sys.exit(main())

@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jaxparse._allocator import tune_memory
     from jaxparse._analysis import Analysis
     from jaxparse._compilation import enable_compilation_cache
     from jaxparse._errors import JaxparseError
@@ -24,6 +25,7 @@ __all__ = [
     "enable_compilation_cache",
     "share",
     "train",
+    "tune_memory",
 ]
 
 _HOMES = {
@@ -35,6 +37,7 @@ _HOMES = {
     "enable_compilation_cache": "_compilation",
     "share": "_sharing.entry",
     "train": "_training.entry",
+    "tune_memory": "_allocator",
 }
 _MODULES = (
     "annotation",

@@ -1,7 +1,6 @@
 """What the experiments' commands share: options, and the way from a plan of runs to a report."""
 
 import dataclasses
-import gc
 import os
 import re
 import signal
@@ -157,7 +156,7 @@ class Experiment(Generic[Own]):
         # A shell's status for a process that a signal ended is 128 more than the signal.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-        gc.set_threshold(200_000)  # Tracing makes many objects that live on, and hardly any cycles.
+        jaxparse.tune_memory()
         jaxparse.enable_compilation_cache()
         status = self.main()
         if status > 128:

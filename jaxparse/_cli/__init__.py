@@ -10,8 +10,8 @@ from typing import NoReturn
 
 import tyro
 
+from jaxparse._allocator import tune_memory
 from jaxparse._cli import info, parsing, scoring, selecting, share, show, training
-from jaxparse._cli.allocator import collect_garbage_rarely, reuse_freed_memory
 from jaxparse._cli.hosts import has_joined_hosts
 from jaxparse._cli.messages import say, say_what_is_happening
 from jaxparse._errors import JaxparseError
@@ -31,8 +31,7 @@ ENDING_SIGNALS = (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM))
 
 
 def main() -> NoReturn:
-    reuse_freed_memory()
-    collect_garbage_rarely()
+    tune_memory()
     say_what_is_happening()
     for number in ENDING_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
