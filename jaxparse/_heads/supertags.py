@@ -28,7 +28,7 @@ class SupertagHead(Head):
     A later head fills the labels, so this one only adds its loss, and costs nothing in prediction.
     """
 
-    name, fills, metrics = "supertags", ("labels",), ()
+    name, metrics = "supertags", ()
 
     @staticmethod
     def serves(recipe: Recipe) -> bool:
@@ -41,7 +41,7 @@ class SupertagHead(Head):
 
     def __init__(self, recipe: Recipe, vocabularies: Vocabularies) -> None:
         self._recipe, self._features = recipe, Classes(vocabularies["supertags"])
-        self.fills = self.fills if self._features else ()
+        self.fills = ("labels",) if self._features else ()
 
     def scores(self, encoded: Encoded) -> LabelScores:
         assert encoded.states is not None
