@@ -117,6 +117,9 @@ void forward(const Forward& lstm, Share share) {
 
   for (Index t = 0; t < runs.longest(); ++t) {
     for (Index run = 0, count = runs.reaching(t); run < count; ++run) {
+      // The runs lie far apart, so the processor cannot guess which inputs come next.
+      const float* const next = lstm.projected + runs.slot((run + 1) % count, t) * 4 * size;
+      for (Index at = 0; at < 4 * size; at += kStrip) __builtin_prefetch(next + at);
       step(lstm, runs.slot(run, t), runs.keep(run), recurrent[run], fed_back[run], cells[run]);
     }
     product.take_rows({rows, runs.reaching(t + 1)});

@@ -124,10 +124,12 @@ class Int8Product {
     const auto rounded = [=](Floats x) { return multiply_add(per_step, x, all(0x1.8p23f)); };
     const float zero = 0x1.8p23f - rounded(all(low))[0];
 
+    // Narrowed in two steps, since GCC would otherwise take each lane on its own.
+    using Shorts = int16_t __attribute__((vector_size(2 * kLanes)));
     using Bytes = uint8_t __attribute__((vector_size(kLanes)));
     for (Index i = 0; i < size; i += kLanes) {
-      const Bytes bytes =
-          __builtin_convertvector(Ints(rounded(load_first(size - i, row + i)) + zero), Bytes);
+      const Ints whole = Ints(rounded(load_first(size - i, row + i)) + zero);
+      const Bytes bytes = __builtin_convertvector(__builtin_convertvector(whole, Shorts), Bytes);
       std::memcpy(into + i / 4, &bytes, kLanes);
     }
     return {step + lane_sum(nans), zero};

@@ -78,7 +78,8 @@ using PanelSums = VectorOf<Word>[kTileRows<Word>][kPanel / kLanes];
 
 // Fills sums[0 .. kRows)[first .. first + kVectors).
 template <int kRows, int kVectors, class Word>
-void multiply_tile(Rows<Word> left, Strips<Word> panel, Index first, PanelSums<Word>& results) {
+void multiply_tile(const Rows<Word>& left, const Strips<Word>& panel, Index first,
+                   PanelSums<Word>& results) {
   VectorOf<Word> sums[kRows][kVectors] = {};
   const Word* const right = panel.column(first * kLanes);
   for (Index k = 0; k < panel.depth; k += kIsInt8<Word> ? 2 : 1) {
@@ -100,8 +101,9 @@ void multiply_tile(Rows<Word> left, Strips<Word> panel, Index first, PanelSums<W
 }
 
 // At most kRows rows times one panel. The fewer the rows, the wider the tiles that fit.
+// Copying its arguments would make the processor wait until the last tile's results are in memory.
 template <int kRows, class Word>
-__attribute__((noinline)) void multiply_panel(Rows<Word> left, Strips<Word> panel,
+__attribute__((noinline)) void multiply_panel(const Rows<Word>& left, const Strips<Word>& panel,
                                               PanelSums<Word>& sums) {
   if constexpr (kRows > 1) {
     if (left.count < kRows) return multiply_panel<kRows - 1>(left, panel, sums);
