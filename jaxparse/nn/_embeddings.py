@@ -21,12 +21,17 @@ NO_ROW = -1
 NORMAL, LECUN = nn.initializers.normal(0.1), nn.initializers.lecun_normal()
 
 
+def look_up(table: Float[AnyArray, "_ size"], ids: Slots) -> Float[Array, "*words size"]:
+    """The sum of the rows that each word's slots name."""
+    return sum_of_rows(*varying_like((table, ids), (table, ids)), len(table))
+
+
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def sum_of_rows(
     table: Float[AnyArray, "_ size"], ids: Slots, rows: int
 ) -> Float[Array, "*words size"]:
     """Its gradient is written out, since on a CPU XLA would dispatch each id's share on its own."""
-    return jnp.take(table, ids, axis=0).sum(axis=-2, where=(ids != NO_ROW)[..., None])
+    return _gather(table, ids)
 
 
 def _backward(rows: int, ids: Slots, d_result: Float[AnyArray, "*words size"]) -> tuple[Any, ...]:
@@ -34,6 +39,12 @@ def _backward(rows: int, ids: Slots, d_result: Float[AnyArray, "*words size"]) -
 
 
 sum_of_rows.defvjp(lambda table, ids, rows: (sum_of_rows(table, ids, rows), ids), _backward)
+
+
+@_native.on_cpu(_native.gather)
+def _gather(table: Float[AnyArray, "_ size"], ids: Slots) -> Float[Array, "*words size"]:
+    rows = jnp.asarray(table).at[ids].get(mode="fill", wrap_negative_indices=False)
+    return rows.sum(axis=-2, where=(ids != NO_ROW)[..., None])
 
 
 @_native.on_cpu(_native.scatter)
@@ -53,7 +64,7 @@ class _Table(nn.Module):
     @nn.nowrap
     def _look_up(self, ids: Slots) -> Float[Array, "*words size"]:
         table = self.param("embedding", self.embedding_init, (self.rows, self.size), jnp.float32)
-        return sum_of_rows(*varying_like((table, ids), (table, ids)), self.rows)
+        return look_up(table, ids)
 
     @nn.nowrap
     def _forget(self, ids: Symbols, counts: Symbols, substitute: int, train: bool) -> Symbols:

@@ -5,7 +5,6 @@ import operator
 
 import flax.linen as nn
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
 from jaxtyping import Array, Float
 
@@ -13,6 +12,7 @@ from jaxparse.decoders import Scores
 from jaxparse.nn import _native
 from jaxparse.nn._dense import Dense, dense
 from jaxparse.nn._dropout import SentenceDropout
+from jaxparse.nn._embeddings import look_up
 from jaxparse.nn._parts import (
     ROLES,
     LabelScores,
@@ -28,7 +28,7 @@ from jaxparse.nn._tokens import AnyArray, Ids, Mask, States, at
 TERM_LIMIT = 10.0
 
 # Where each class of a head's offset from its dependent begins. Those beyond score 0.
-OFFSETS = np.array([-20, -12, -7, -4, -3, -2, -1, 1, 2, 3, 4, 5, 8, 13, 21])
+OFFSETS = (-20, -12, -7, -4, -3, -2, -1, 1, 2, 3, 4, 5, 8, 13, 21)
 
 glorot = nn.initializers.glorot_uniform()
 
@@ -79,12 +79,11 @@ class PartProduct:
         scores = jnp.einsum("...r,...r->...", others, dependent)
         if self.by_distance is None:
             return scores
-        offsets = (positions["head"] - positions["dependent"])[..., None]
-        first, after = (
-            ends.reshape(*[1] * scores.ndim, -1) for ends in (OFFSETS[:-1], OFFSETS[1:])
-        )
-        is_at = (first <= offsets) & (offsets < after)
-        return scores + (at(self.by_distance, positions["dependent"]) * is_at).sum(axis=-1)
+        offsets = positions["head"] - positions["dependent"]
+        table = jnp.pad(self.by_distance, ((0, 0), (0, 0), (1, 1)))
+        firsts = at(jnp.arange(table.size).reshape(table.shape)[..., 0], positions["dependent"])
+        cells = firsts + sum(offsets >= first for first in OFFSETS)
+        return scores + look_up(table.reshape(-1, 1), cells[..., None])[..., 0]
 
     def footprint(self, positions: Positions) -> int:
         """The dependent's factor joins in one matrix product, which holds no value per unit."""

@@ -171,6 +171,14 @@ def test_the_gradient_of_a_table_counts_each_use_of_a_row(slots):
     assert_all_close(by_definition, wanted, 1e-5)
 
 
+@pytest.mark.parametrize("wrong", [3, 2**30, -2])
+def test_an_id_beyond_the_table_gives_nan(wrong):
+    table, ids = normal(3, 5), np.array([[2, NO_ROW], [0, wrong]], np.int32)
+    look_up = jax.jit(lambda table: sum_of_rows(table, ids, 3))
+    for found in look_up(table), jax.export.export(look_up)(table).call(table):
+        np.testing.assert_array_equal(found, [table[2], [np.nan] * 5])
+
+
 those_that_round = pytest.mark.parametrize("_instruction_set", ["avx512bf16", "amx"], indirect=True)
 
 

@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,6 +7,7 @@ import pytest
 
 from jaxparse.nn import BiaffineScorer, MLPScorer, _parts
 from jaxparse.nn._parts import ROLES
+from jaxparse.nn._scorers import OFFSETS, PartProduct
 
 PARTS = ("siblings", "grandparents", "grand_siblings")
 MODEL, BIAFFINE = MLPScorer(3, 6, PARTS), BiaffineScorer(3, 6, PARTS, label_size=2)
@@ -96,3 +99,20 @@ def test_biaffine_arcs_are_one_matrix_product_where_an_mlp_needs_a_loop(model, l
 
     primitives = [equation.primitive.name for equation in jax.make_jaxpr(arcs)(states).eqns]
     assert ("scan" in primitives) == loops
+
+
+def test_an_arc_adds_its_dependents_score_for_that_class_of_distance():
+    size, rng = 25, np.random.default_rng(0)
+    by_distance = rng.normal(size=(2, size, len(OFFSETS) - 1)).astype(np.float32)
+    weights = rng.normal(size=(2, size, size)).astype(np.float32)
+    offsets = np.subtract.outer(range(size), range(size))
+    is_in = np.array([np.isin(offsets, range(*ends)) for ends in itertools.pairwise(OFFSETS)])
+
+    def arcs(by_distance):
+        factors = dict.fromkeys(ROLES["arcs"], jnp.zeros((2, size, 1)))
+        heads, dependents = np.indices((2, size, size), np.int32)[1:]
+        return PartProduct(factors, by_distance)({"head": heads, "dependent": dependents})
+
+    found, back = jax.vjp(jax.jit(arcs), by_distance)
+    np.testing.assert_allclose(found, np.einsum("bdk,khd->bhd", by_distance, is_in), atol=1e-6)
+    np.testing.assert_allclose(*back(weights), np.einsum("bhd,khd->bdk", weights, is_in), atol=1e-5)

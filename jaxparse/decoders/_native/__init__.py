@@ -20,6 +20,7 @@ _TARGET = "jaxparse_solve_1"
 _NETWORK = (
     "dense",
     "outer",
+    "gather",
     "scatter_runs",
     "attention",
     "lstm",

@@ -59,6 +59,10 @@ def outer(left: Any, right: Any, mask: Any) -> tuple[Array, Array]:
     return products, sums
 
 
+def gather(table: Any, ids: Any) -> Array:
+    return _call("gather", [(*ids.shape[:-1], table.shape[-1])], table, ids.astype(np.int32))[0]
+
+
 def scatter(ids: Any, values: Any, *, rows: int) -> Array:
     return _call("scatter_runs", [(rows, values.shape[-1])], ids.astype(np.int32), values)[0]
 
@@ -129,9 +133,10 @@ def update(settings: Array, gradients: Any, weights: Any, moments: Any, average:
 
 def _call(name: str, shapes: Sequence[tuple[int, ...]], *arguments: Any) -> list[Array]:
     arrays = jax.tree.leaves(arguments, is_leaf=lambda array: array is None)
-    results = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
+    # With an extra axis, XLA does not do the next operation in place, which it cannot vectorise.
+    results = [jax.ShapeDtypeStruct((1, *shape), np.float32) for shape in shapes]
     call = jax.ffi.ffi_call(f"jaxparse_{name}_1", results)
-    return list(call(*(_ABSENT if array is None else array for array in arrays)))
+    return [each[0] for each in call(*(_ABSENT if array is None else array for array in arrays))]
 
 
 def on_cpu(kernel: Callable[..., Any]) -> Callable[[Function], Function]:

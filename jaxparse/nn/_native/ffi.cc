@@ -1,5 +1,6 @@
 // The network's XLA calls. The function of the same name in __init__.py lists each one's arrays.
 
+#include <cmath>
 #include <vector>
 
 #include "decoders/_native/dispatch.h"
@@ -130,6 +131,31 @@ ffi::Future outer(ffi::ThreadPool pool, Arrays in, Arrays out) {
                          in.take(), in.take(), out.take(), out.take()};
   return run<Outer>(pool, {problem}, double(slots.real()) * rows * columns, blocks(columns, kPanel),
                     false);
+}
+
+// Adds up the rows of a table that each position's ids name. An id of -1 names none, and one beyond
+// the table gives NaN.
+ffi::Future gather(ffi::ThreadPool pool, Arrays in, Arrays out) {
+  const Index size = in.width(), rows = in.size() / size;
+  const float* const table = in.take();
+  const Index slots = in.width(), positions = in.size() / slots;
+  const int32_t* const ids = in.take<int32_t>();
+  float* const sums = out.take();
+  return Tasks::run(pool, 1, 1, [=](Index) {
+    for (Index position = 0; position < positions; ++position) {
+      float* const own = sums + position * size;
+      std::fill_n(own, size, 0.0f);
+      for (Index slot = 0; slot < slots; ++slot) {
+        const Index id = ids[position * slots + slot];
+        if (id >= 0 && id < rows) {
+          std::transform(own, own + size, table + id * size, own, std::plus<>());
+        } else if (id != -1) {
+          std::fill_n(own, size, NAN);
+        }
+      }
+    }
+    return ffi::Error::Success();
+  });
 }
 
 // Adds each position's values to a table, from the start of each row that its ids name. More values
@@ -309,6 +335,7 @@ XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame) {
   }
 JAXPARSE_TARGET(dense, 1)
 JAXPARSE_TARGET(outer, 1)
+JAXPARSE_TARGET(gather, 1)
 JAXPARSE_TARGET(scatter_runs, 1)
 JAXPARSE_TARGET(attention, 1)
 JAXPARSE_TARGET(lstm, 1)
