@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxparse._heads.base import Context, Encoded, PerSentence, Request, Targets
 from jaxparse._heads.losses import class_loss, cross_entropy
-from jaxparse._heads.tags import ClassHead, accuracy, hidden_states
+from jaxparse._heads.tags import ClassHead, accuracy, best_class, hidden_states
 from jaxparse._recipes import Recipe
 from jaxparse.evaluation import AttachmentScores
 from jaxparse.features._vocabulary import Classes, Vocabularies, count, extend
@@ -66,7 +66,7 @@ class CellHead(ClassHead):
         return self._config.column_weight * class_loss(scores, targets, lengths, _smoothed)
 
     def predict(self, scores: LabelScores, given: None, context: Context) -> Ids:
-        return scores.argmax(axis=-1)
+        return best_class(scores)
 
     def write(self, text: Sentence, prediction: np.ndarray, request: Request) -> list[Sentence]:
         cells = self.classes.decode(prediction[1 : len(text) + 1].tolist())

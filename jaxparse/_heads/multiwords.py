@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxparse._heads.base import Context, Encoded, Request, Targets
 from jaxparse._heads.boundaries import in_core
-from jaxparse._heads.tags import ClassHead, classify
+from jaxparse._heads.tags import ClassHead, best_class, classify
 from jaxparse._recipes import Recipe
 from jaxparse.features._edits import COPY, SPLIT, Edit, apply_edits, find_edits, fold
 from jaxparse.features._lexicon import Lexicon
@@ -57,7 +57,7 @@ class MultiwordHead(ClassHead):
         )
 
     def predict(self, scores: LabelScores, given: None, context: Context) -> Ids:
-        return scores.argmax(axis=-1)
+        return best_class(scores)
 
     def write(self, text: Window, prediction: np.ndarray, request: Request) -> list[Window]:
         ids = prediction[1 : len(text.characters) + 1].tolist()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Float, Int
 
@@ -66,7 +67,7 @@ class TagHead(ClassHead):
         return Targets([self.classes.encode(getattr(s, self._column)) for s in sentences])
 
     def predict(self, scores: LabelScores, given: None, context: Context) -> Tags:
-        ids = scores.argmax(axis=-1)
+        ids = best_class(scores)
         return Tags(ids, class_log_odds(scores, ids) if context.request.confidence else None)
 
     def write(self, text: Sentence, prediction: Tags, request: Request) -> list[Sentence]:
@@ -85,6 +86,13 @@ class TagHead(ClassHead):
 def classify(name: str, classes: int, config: TaggerConfig, encoded: Encoded) -> LabelScores:
     """Each token's scores, from one hidden layer."""
     return Dense(classes, name=f"{name}_output")(hidden_states(name, config, encoded), encoded.mask)
+
+
+def best_class(scores: LabelScores) -> Ids:
+    """`argmax`, in a form that XLA vectorises on a CPU."""
+    is_lower = scores < scores.max(axis=-1, keepdims=True)
+    ids = jax.lax.broadcasted_iota(jnp.float32, scores.shape, scores.ndim - 1)
+    return jnp.where(is_lower, jnp.inf, ids).min(axis=-1).astype(jnp.int32)
 
 
 def hidden_states(name: str, config: TaggerConfig, encoded: Encoded) -> States:

@@ -9,6 +9,7 @@ import pytest
 import jaxparse
 from jaxparse import Parser
 from jaxparse._heads.labels import NOT_ROOT, Labels
+from jaxparse._heads.tags import best_class
 from tests.support import ROOT_FOLDER, sample, tagged, tiny, untrained
 
 PRAGUE = [
@@ -102,3 +103,9 @@ def test_unlabelled_trees_train_and_choose_an_epoch():
     assert summary.epochs[summary.best_epoch - 1].dev_uas == max(e.dev_uas for e in summary.epochs)
     assert summary.epochs[-1].loss < summary.epochs[0].loss
     assert result.parser.labels == ("dep", "root")
+
+
+def test_the_best_class_is_the_first_of_the_highest_and_always_a_class():
+    scores = np.random.default_rng(0).integers(4, size=(3, 9, 20)).astype(np.float32)
+    scores[0, 0], scores[0, 1], scores[0, 2, 7] = np.nan, -np.inf, np.inf
+    np.testing.assert_array_equal(best_class(jnp.asarray(scores)), scores.argmax(axis=-1))
