@@ -12,8 +12,8 @@ from jaxparse._recipes import Recipe
 from jaxparse.features import _spelling
 from jaxparse.features._characters import Text
 from jaxparse.features._contextual import Contextual
-from jaxparse.features._units import UNITS, Bags
-from jaxparse.features._vocabulary import Vocabularies, Vocabulary, count, extend
+from jaxparse.features._units import UNITS
+from jaxparse.features._vocabulary import Bags, Vocabularies, Vocabulary, count, extend
 from jaxparse.features._windows import Window
 from jaxparse.nn._tokens import RESERVED, UNKNOWN, Tokens
 from jaxparse.treebank import Sentence

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from jaxparse.features._characters import normalise_character
 from jaxparse.features._edits import BREAK, COPY, Edit, find_edits, fold
 from jaxparse.features._spelling import remembered
+from jaxparse.features._vocabulary import Run
 from jaxparse.features._windows import Window
 from jaxparse.treebank import Sentence
 from jaxparse.treebank._addresses import atoms, is_address
@@ -58,20 +60,22 @@ class Lexicon:
         splits = (tuple(analysis.split(BREAK)) for analysis, _ in known if BREAK in analysis)
         return [find_edits(tuple(characters), words) for words in splits]
 
-    def features(self, window: Window, *, training: bool) -> list[Features]:
-        ends = [at for at, gap in enumerate(window.gaps[:-1], 1) if gap]
-        spans = itertools.pairwise([0, *ends, len(window.gaps)])
-        found, last = list[Features](), ""
-        for chunk in (tuple(window.characters[start:stop]) for start, stop in spans):
+    def features(self, window: Window, *, training: bool) -> list[Run]:
+        """One run for each chunk of text between spaces."""
+        characters, found, last = tuple(window.characters), list[Run](), ""
+        ends = itertools.compress(range(1, len(characters)), window.gaps)
+        for start, stop in itertools.pairwise([0, *ends, len(characters)]):
+            chunk = characters[start:stop]
             describe = self._remembered if len(chunk) <= LONGEST_REMEMBERED else self._features
             own, first_part, last_part = describe(chunk, training)
             if (count := self._pairs.get((last, first_part), 0) - training) > 0:
-                found[-1] += (f"joined {_frequency(count)}",)
-            found += own
+                *others, final = found.pop().bags
+                found.append(Run([*others, (*final, f"joined {_frequency(count)}")]))
+            found.append(own)
             last = last_part
         return found
 
-    def _features(self, chunk: tuple[str, ...], training: bool) -> tuple[list[Features], str, str]:
+    def _features(self, chunk: tuple[str, ...], training: bool) -> tuple[Run, str, str]:
         """Each character's features, and the chunk as the later and the earlier part of a pair."""
         letters, size = list(map(fold, chunk)), len(chunk)
         symbols, kinds = [" ", *map(symbol, chunk), " "], [" ", *map(_kind, chunk), " "]
@@ -89,34 +93,32 @@ class Lexicon:
             if words:
                 for at, edit in enumerate(find_edits(chunk[start:stop], words)[1:], start + 1):
                     known[at]["in"] = inside if edit == COPY else f"edit {'/'.join(edit)}"
-        features, start = [], 0
-        for at in range(size):
-            own = _around(*symbols[at : at + 3], *kinds[at : at + 3])
-            start = at if is_edge[at] else start
-            if is_edge[at + 1]:
-                # A word is named at its last letter. A mark has what precedes it, as in "e.g.".
-                first = start if kinds[at + 1][0] == "L" else 0
-                own += ("word " + "".join(symbols[1 + first : at + 2][-12:]),)
-            features.append((*own, *known[at].values()))
+        own = list(map(_around, symbols, symbols[1:], symbols[2:], kinds, kinds[1:], kinds[2:]))
+        for start, stop in itertools.pairwise(itertools.compress(range(size + 1), is_edge)):
+            # A word is named at its last letter. A mark has what precedes it, as in "e.g.".
+            first = start if kinds[stop][0] == "L" else 0
+            own[stop - 1] += ("word " + "".join(symbols[1 + first : stop + 1][-12:]),)
+        features = Run(list(map(operator.add, own, map(tuple, map(dict.values, known)))))
         inner = [at for at in range(size) if kinds[at + 1][0] != "P"] or [0]
         parts = letters[: inner[-1] + 1], letters[inner[0] :]
         return features, _digitless("".join(parts[0])), _digitless("".join(parts[1]))
 
     def _matches(self, letters: list[str]) -> Iterator[tuple[int, int, str]]:
         """The length, start and key of each training word among these letters."""
-        beginnings, analyses = self._beginnings, self._analyses
+        look_up = self._beginnings.get
         for start in range(len(letters)):
             key = ""
             for length, letter in enumerate(letters[start : start + LONGEST_MATCH], 1):
-                key += letter
-                if key not in beginnings:
+                if (is_word := look_up(key := key + letter)) is None:
                     break
-                if key in analyses:
+                if is_word:
                     yield length, start, key
 
     @functools.cached_property
-    def _beginnings(self) -> set[str]:
-        return {start for key in self._analyses for start in itertools.accumulate(key)}
+    def _beginnings(self) -> dict[str, bool]:
+        """Those of the training words, and whether each is a word itself."""
+        starts = itertools.chain.from_iterable(map(itertools.accumulate, self._analyses))
+        return dict.fromkeys(starts, False) | dict.fromkeys(self._analyses, True)
 
     def _describe(
         self, key: str, length: int, opens: bool, closes: bool, training: bool

@@ -9,10 +9,10 @@ from jaxparse.features import _characters, _lexicon, _spelling
 from jaxparse.features._batches import Axis
 from jaxparse.features._characters import Dictionary, Text
 from jaxparse.features._running_text import training_windows
+from jaxparse.features._vocabulary import Bags
 from jaxparse.features._windows import WIDTH, Window
 from jaxparse.treebank import MAX_WORDS, RawText, Sentence
 
-Bags = Sequence[Sequence[str]]
 Entries = Sequence[str]
 
 

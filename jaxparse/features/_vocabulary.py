@@ -3,7 +3,8 @@
 import itertools
 import struct
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import SupportsIndex
 
 import numpy as np
@@ -61,21 +62,39 @@ class Vocabulary:
         """The root's id, then each symbol's."""
         return np.array([ROOT, *map(self._ids.get, symbols, itertools.repeat(UNKNOWN))], np.int32)
 
-    def encode_bags(self, bags: Sequence[Sequence[str]], slots: int) -> Bag:
+    def encode_bags(self, bags: "Bags", slots: int) -> Bag:
         """An empty bag for the root, then each token's, which may have `slots` symbols."""
         rows = self._rows.setdefault(slots, _Rows(self._ids, slots))
-        joined = bytearray().join(map(rows.__getitem__, [(), *map(tuple, bags)]))
+        keys = [bag if isinstance(bag, Run) else tuple(bag) for bag in ((), *bags)]
+        joined = bytearray().join(map(rows.__getitem__, keys))
         ids = np.frombuffer(joined, np.int32).reshape(-1, slots)
         return Bag(ids, self.counts.take(ids))
 
 
-class _Rows(dict[tuple[str, ...], bytes]):
+@dataclass(eq=False, slots=True)
+class Run:
+    """The bags of several tokens that recur together. It keeps their ids in one vocabulary."""
+
+    bags: Sequence[tuple[str, ...]]
+    ids: bytes = b""
+
+    def __iter__(self) -> Iterator[str]:
+        return itertools.chain(*self.bags)
+
+
+Bags = Sequence[Sequence[str] | Run]
+
+
+class _Rows(dict[tuple[str, ...] | Run, bytes]):
     """Each bag's padded ids, which are looked up once, since most tokens repeat an earlier one."""
 
     def __init__(self, ids: Mapping[str, int], slots: int) -> None:
         self._ids, self._slots = ids, slots
 
-    def __missing__(self, bag: tuple[str, ...]) -> bytes:
+    def __missing__(self, bag: tuple[str, ...] | Run) -> bytes:
+        if isinstance(bag, Run):
+            bag.ids = bag.ids or b"".join(map(self.__getitem__, bag.bags))
+            return bag.ids
         if len(self) >= MOST_REMEMBERED:
             self.clear()
         ids = map(self._ids.get, bag, itertools.repeat(UNKNOWN))

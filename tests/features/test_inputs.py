@@ -10,6 +10,7 @@ from jaxparse import JaxparseError
 from jaxparse._stages import new_stage
 from jaxparse.features import Vocabulary
 from jaxparse.features._inputs import Inputs
+from jaxparse.features._vocabulary import Run
 from jaxparse.nn._tokens import RESERVED, UNKNOWN
 from jaxparse.treebank import Sentence
 from tests.support import chinese, sample, tagged, tiny
@@ -122,6 +123,13 @@ def test_many_unseen_tags_give_a_warning_and_a_few_do_not():
     assert tokens.tags[1] == UNKNOWN
     with pytest.warns(UserWarning, match="UPOS tags were never seen in training"):
         reader.encode([tagged(["a", "b"], ["DT", "NN"])])
+
+
+def test_a_run_of_bags_has_the_ids_of_its_bags_each_time():
+    vocabulary, run = Vocabulary({"a": 7, "b": 1}), Run([("b", "a"), ("new",)])
+    ids, _ = vocabulary.encode_bags([run, ["a"], run], slots=2)
+    assert ids.tolist() == [[0, 0], [4, 3], [1, 0], [3, 0], [4, 3], [1, 0]]
+    assert list(run) == ["b", "a", "new"]
 
 
 def test_bags_keep_their_ids_when_the_memory_of_them_is_full(monkeypatch):

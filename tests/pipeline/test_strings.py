@@ -169,11 +169,12 @@ def test_training_never_finds_a_word_that_was_seen_only_there():
     lexicon = Lexicon(count(entry for s in sentences for entry in entries(s, "upos")))
     [window] = windows(Place("text"), split_chunks("ofta sällan"))
     for training, expected in [(True, [0]), (False, [0, 4])]:
-        features = lexicon.features(window, training=training)
+        features = [bag for run in lexicon.features(window, training=training) for bag in run.bags]
         starts = [at for at, own in enumerate(features) if any("start 4 _" in f for f in own)]
         assert starts == expected
     for window in training_windows(sentences):
-        assert max(map(len, lexicon.features(window, training=False))) <= SLOTS
+        runs = lexicon.features(window, training=False)
+        assert max(len(bag) for run in runs for bag in run.bags) <= SLOTS
 
 
 @pytest.mark.parametrize(
