@@ -15,8 +15,8 @@ from jaxparse.treebank._words import Token
 
 _OPENS_PARAGRAPH = re.compile(r"#\s*(newpar|newdoc)\b")
 # White space that a form cannot hold, and that which a comment cannot.
-_IRREGULAR = re.compile(r"[\s\ufeff\x1a]{2,}|[\t-\r\x1a-\x1f\x85\u2028\u2029\ufeff]")
-_BREAKING = re.compile(r"[\n-\r\x1a-\x1f\x85\u2028\u2029\ufeff]")
+_IRREGULAR = re.compile(r"[\s\ufeff\x1a]{2,}|[\t-\r\x1a\x1c-\x1f\x85\u2028\u2029\ufeff]")
+_BREAKING = re.compile(r"[\n-\r\x1a\x1c-\x1f\x85\u2028\u2029\ufeff]")
 
 
 class TextToken(NamedTuple):

@@ -19,6 +19,7 @@ from jaxparse.features._windows import MARGIN, WIDTH, windows
 from jaxparse.treebank import Sentence, read, running_text
 from jaxparse.treebank._addresses import atoms
 from jaxparse.treebank._documents import Document, Place, paragraphs, split_chunks
+from jaxparse.treebank._tokens import TextToken, to_sentence
 from tests.pipeline.toy import toy
 
 
@@ -188,3 +189,12 @@ def test_training_never_finds_a_word_that_was_seen_only_there():
 def test_the_rules_for_chinese_serve_every_format(tmp_path, format, expected):
     (tmp_path / "file").write_text("好。走\n吧。\n\n是", encoding="utf-8")
     assert [s.metadata["text"] for s in read(tmp_path / "file", format=format)] == expected
+
+
+def test_whatever_is_no_white_space_stays_a_form():
+    """Such as the escape that begins a terminal's colour code."""
+    codes = [*range(1, 0x100), *range(0x2000, 0x2070), 0x3000, 0xFEFF]
+    forms = [form for form, _ in split_chunks(" ".join(map(chr, codes)).strip())]
+    assert "\x1b" in forms
+    sentence = to_sentence([TextToken(form, " ") for form in forms], Place("text"))
+    assert (sentence.forms, set(sentence.misc)) == (tuple(forms), {"_"})
