@@ -63,7 +63,13 @@ def continue_from(trained: Recipe, recipe: Recipe) -> Recipe:
     is_graph_based = all(isinstance(each.decoder, DecoderConfig) for each in (trained, recipe))
     if is_graph_based and trained.units == "words" and not trained.decoder.parts:
         free += ["decoder.kind", "loss"]  # Arc scores serve any of them.
-    _allow_only(trained, recipe, [*free, *_TRAINING_SETTINGS])
+    allowed = [*free, *_TRAINING_SETTINGS]
+    if recipe.name != trained.name and (keys := differences(trained, recipe, tuple(allowed))):
+        raise RecipeError(
+            f"the starting model has the recipe {trained.name}, and its {keys[0]} cannot change "
+            f"after training to that of {recipe.name}; keep its recipe, or train a new model"
+        )
+    _allow_only(trained, recipe, allowed)
     return recipe
 
 

@@ -104,7 +104,7 @@ def find_files(
 
     Args:
         sources: Files and folders. A folder gives the files in it and below it, sorted by name.
-        format: With `conllu` a folder gives its CoNLL files, and otherwise all its other files.
+        format: With `conllu` a folder gives its CoNLL files, and otherwise all others but `.jsonl`.
         split: With `train`, `dev` or `test`, a folder's files named for another are left out.
     """
     found: list[str] = []
@@ -121,7 +121,11 @@ def find_files(
         if not names:
             kind = "files that end in .conllu, .conllx, .conll, .conllup or .cupt"
             kind = f"{split or ''} {kind}".lstrip() if format == "conllu" else "text files"
-            raise TreebankError(f"{source}: the folder has no {kind}; {_found(Path(source), [])}")
+            hint = "; parse reads raw text with --format document" * (
+                format == "conllu" and not split
+            )
+            found_there = _found(Path(source), [])
+            raise TreebankError(f"{source}: the folder has no {kind}; {found_there}{hint}")
         found += names
     if found.count("-") > 1:
         raise TreebankError("only one of the files can be standard input")
@@ -135,6 +139,7 @@ def _files_below(folder: Path, format: str, split: str | None) -> Iterator[Path]
         elif (
             bool(_CONLL_FILE.fullmatch(path.name)) == (format == "conllu")
             and (split is None or _split_of(path.name) in (None, split))
+            and path.suffix != ".jsonl"
             and not (path.suffix == ".gz" and path.with_suffix("").exists())
         ):
             yield path
