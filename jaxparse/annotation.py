@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from jaxparse._errors import JaxparseError
 from jaxparse.treebank import Sentence
+from jaxparse.treebank._tokens import out_of_context
 
 __all__ = ["Dispute", "disputes", "select"]
 
@@ -44,7 +45,7 @@ def select(parsed: Iterable[Sentence], n: int) -> list[Sentence]:
     """The `n` sentences with the most expected errors for each word of effort, best first.
 
     A doubt about two words counts only in the first sentence chosen that has it, and no sentence
-    is chosen twice. Each gains the comment `expected_errors`.
+    is chosen twice. Each gains the comment `expected_errors`, and loses `newpar` and `newdoc`.
 
     Args:
         parsed: Sentences from `Parser.parse` with `confidence=True`.
@@ -63,7 +64,8 @@ def select(parsed: Iterable[Sentence], n: int) -> list[Sentence]:
             heapq.heappush(queue, (-worth, place, sentence))
         else:
             settled.update(_pairs(sentence))
-            chosen.append(sentence.with_metadata(expected_errors=f"{sum(_doubts(sentence)):.2f}"))
+            errors = f"{sum(_doubts(sentence)):.2f}"
+            chosen.append(out_of_context(sentence).with_metadata(expected_errors=errors))
     return chosen
 
 

@@ -63,7 +63,7 @@ class BoundaryHead(Head):
     def write(self, text: Window, prediction: np.ndarray, request: Request) -> list[Window]:
         tokens, sentences = np.array(prediction[:, 1 : len(text.characters) + 1])
         if not self._has_spaced_words:
-            tokens[list(map(bool, text.gaps))] = np.inf
+            tokens[text.spaced] = np.inf
         if max(map(len, text.characters)) > 1:
             for at in (at for at, each in enumerate(text.characters) if is_address(each)):
                 tokens[max(at - 1, 0) : at + 1] = np.inf

@@ -14,6 +14,7 @@ from jaxparse._heads.tags import ClassHead, accuracy, classify
 from jaxparse._recipes import Recipe
 from jaxparse.evaluation import AttachmentScores
 from jaxparse.features._lemma_rules import Rule, find_rule
+from jaxparse.features._stand_ins import StandIns
 from jaxparse.features._vocabulary import Classes, Vocabularies, count, extend
 from jaxparse.nn._parts import LabelScores
 from jaxparse.nn._tokens import AnyArray, Ids, Lengths
@@ -56,6 +57,7 @@ class LemmaHead(ClassHead):
         for entry, _ in sorted(vocabularies["lemmas"].items(), key=lambda item: -item[1]):
             form, tag, lemma = entry.split("\t")
             self._known[form, tag].append(lemma)
+        self._stand_ins = StandIns(form for form, _ in self._known)
         self.fills = self.metrics = ("lemmas",) if self._known else ()
 
     def scores(self, encoded: Encoded) -> LabelScores:
@@ -72,7 +74,9 @@ class LemmaHead(ClassHead):
 
     def write(self, text: Sentence, prediction: Rules, request: Request) -> list[Sentence]:
         rules = (array[1 : len(text) + 1].tolist() for array in prediction)
-        lemmas = list(map(self._lemma, text.forms, getattr(text, self._tags), *rules))
+        lemmas = list(
+            map(self._lemma, self._stand_ins(text.forms), getattr(text, self._tags), *rules)
+        )
         if request.keep_annotated:
             lemmas = [
                 new if old == "_" else old for old, new in zip(text.lemmas, lemmas, strict=True)

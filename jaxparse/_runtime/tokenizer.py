@@ -13,7 +13,6 @@ from jaxparse.treebank._addresses import atoms
 from jaxparse.treebank._documents import Document, Place, paragraphs, split_chunks
 from jaxparse.treebank._errors import Invalid
 from jaxparse.treebank._limits import MAX_LINE_CHARACTERS
-from jaxparse.treebank._spacing import text_comment
 from jaxparse.treebank._tokens import (
     TextToken,
     before_new_paragraph,
@@ -21,6 +20,7 @@ from jaxparse.treebank._tokens import (
     opens_paragraph,
     text_tokens,
     to_sentence,
+    unparsed_lines,
     with_multiwords,
 )
 
@@ -94,9 +94,7 @@ class Tokenizer:
                 try:
                     yield to_sentence(tokens, place)
                 except TreebankError as error:
-                    forms = enumerate((" ".join(token.text.split()) for token in tokens), 1)
-                    lines = (f"{id}\t{form}" + "\t_" * 8 for id, form in forms)
-                    yield Invalid(error, [*place.comments, text_comment(text), *lines])
+                    yield Invalid(error, unparsed_lines(tokens, place))
                 place = place.after(text)
 
     def _paragraphs(self, given: Iterable[Window]) -> Iterator[tuple[Place, Iterator[Window]]]:

@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from jaxparse._recipes import Recipe
 from jaxparse.features import _spelling
 from jaxparse.features._characters import Text
 from jaxparse.features._contextual import Contextual
+from jaxparse.features._stand_ins import StandIns
 from jaxparse.features._units import UNITS
 from jaxparse.features._vocabulary import Bags, Vocabularies, Vocabulary, count, extend
 from jaxparse.features._windows import Window
@@ -43,6 +45,8 @@ class Inputs:
             self.prefixes = Vocabulary(vocabularies.get("prefixes") or _prefixes(vocabularies))
         self.bags = {name: Vocabulary(vocabularies[name]) for name in _bags(recipe)}
         self.vectors = Vocabulary(vocabularies["vectors"]) if "vectors" in vocabularies else None
+        reads_raw_text = recipe.tokenizer.enabled or recipe.units == "text"
+        self._stand_ins = StandIns(vocabularies["words"]) if reads_raw_text else None
         has_transformer = bool(recipe.pretrained.name)
         self.contextual = Contextual(recipe.pretrained, self.units) if has_transformer else None
 
@@ -69,7 +73,7 @@ class Inputs:
 
     def encode(self, texts: Sequence[Any], *, training: bool = False) -> list[Tokens]:
         encoded = []
-        for text in texts:
+        for text in map(self._familiar, texts):
             strings = _strings(self._recipe, self._dictionary, text, training=training)
             if "_" in strings.tags and "_" not in self.tags:
                 raise _missing_tags(self._recipe, text)
@@ -82,6 +86,13 @@ class Inputs:
         """A root without words, which shows a network what inputs to expect."""
         states = self.contextual.blank_states() if self.contextual else None
         return self._ids(Strings())._replace(contextual=states)
+
+    def _familiar(self, text: Any) -> Any:
+        if self._stand_ins is None:
+            return text
+        field = "characters" if isinstance(text, Window) else "forms"
+        strings = self._stand_ins(given := getattr(text, field))
+        return text if strings is given else replace(text, **{field: tuple(strings)})
 
     def _ids(self, strings: Strings) -> Tokens:
         words = self.words.encode(strings.words)

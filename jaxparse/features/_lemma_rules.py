@@ -43,6 +43,8 @@ class Rule(NamedTuple):
         stem = form[len(self.old_prefix) : end]
         if not (stem and lower.startswith(self.old_prefix) and lower.endswith(self.old_suffix)):
             return None
+        if self.old_prefix and unicodedata.category(stem[0])[0] == "M" and not self.new_prefix:
+            return None  # The mark would be left without its letter.
         lemma = self.new_prefix + CASINGS[self.casing](stem) + self.new_suffix
         return lemma if lemma == lemma.strip() and lemma != "_" else None
 

@@ -63,7 +63,7 @@ class Lexicon:
     def features(self, window: Window, *, training: bool) -> list[Run]:
         """One run for each chunk of text between spaces."""
         characters, found, last = tuple(window.characters), list[Run](), ""
-        ends = itertools.compress(range(1, len(characters)), window.gaps)
+        ends = itertools.compress(range(1, len(characters)), window.spaced)
         for start, stop in itertools.pairwise([0, *ends, len(characters)]):
             chunk = characters[start:stop]
             describe = self._remembered if len(chunk) <= LONGEST_REMEMBERED else self._features

@@ -122,7 +122,7 @@ class RunningText(Units):
         return text.characters
 
     def spaces_before(self, text: Window) -> Sequence[bool]:
-        return [False, *map(bool, text.gaps[:-1])]
+        return [False, *text.spaced[:-1]]
 
     def ngrams(
         self, text: Window, tokens: Sequence[str], dictionary: _lexicon.Lexicon, own: Entries | None

@@ -1,11 +1,13 @@
 """Running text in overlapping windows, which give a tokeniser few shapes and bounded memory."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from jaxparse.features._edits import Edit
 from jaxparse.treebank._addresses import atoms
 from jaxparse.treebank._documents import Chunk, Place
+from jaxparse.treebank._spacing import WRAP
 
 # In characters. A margin is only context, and belongs to the core of the neighbouring window.
 WIDTH, MARGIN = 256, 24
@@ -35,6 +37,15 @@ class Window:
     @property
     def is_last(self) -> bool:
         return self.core.stop == len(self.characters)
+
+    @property
+    def spaced(self) -> list[bool]:
+        """Whether a space follows each character, or a line break that stands for one."""
+        spaced, characters = list(map(bool, self.gaps)), self.characters
+        for at in itertools.compress(range(len(spaced) - 1), self.gaps):
+            if (gap := self.gaps[at]) != " ":
+                spaced[at] = not WRAP.search(characters[at] + gap + characters[at + 1])
+        return spaced
 
     @property
     def location(self) -> str:

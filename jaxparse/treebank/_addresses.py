@@ -7,31 +7,38 @@ import regex
 from jaxparse.treebank._paragraphs import characters
 
 # Scripts that put no space after an address are no part of one.
-_LETTER = r"[[\p{L}\p{N}]--[\p{scx=Han}\p{scx=Hira}\p{scx=Kana}\p{Thai}\p{Hangul}]]"
+_IN_PATH = r"[[\p{L}\p{N}]--[\p{scx=Han}\p{scx=Hira}\p{scx=Kana}\p{Thai}\p{Hangul}]]"
+# Nor, before its path, are those that attach a prefix to it.
+_LETTER = rf"[{_IN_PATH}--[\p{{Hebrew}}\p{{Arabic}}]]"
 _INSIDE = rf"[{_LETTER}\p{{M}}_\-]"
 _LABEL = rf"{_LETTER}{_INSIDE}{{0,62}}+"
 _HOST = rf"(?:{_LABEL}\.){{1,8}}"
 # A path ends before the sentence's punctuation, and before a bracket that it did not open.
-_PLAIN = rf"[{_INSIDE}/=&%#+~@$]"
-_PATH = rf"(?:[.,;:!?'*]{{0,3}}+(?:{_PLAIN}|\({_PLAIN}*+\)))++"
+_PLAIN = rf"[{_IN_PATH}{_INSIDE}/=&%#+~@$]"
+_PATH = rf"(?:[.,;:!?'*]{{0,3}}+(?:{_PLAIN}|\({_PLAIN}*+\)|\[{_PLAIN}*+\]=))++"
 _ADDRESS = regex.compile(
-    rf"""(?<!{_INSIDE})(?:
+    rf"""(?<![{_LETTER}_]\p{{M}}*-?)(?:
         (?i:[a-z]{{2,8}}://|www\.|mailto:){_PATH}
-      | {_LETTER}[{_INSIDE}.%+]{{0,63}}+@{_HOST}{_LABEL}
-      | {_HOST}[a-z]{{2,6}}(?::[0-9]{{2,5}})?(?=/){_PATH}
+      | {_LETTER}(?:[{_INSIDE}.%+]|(?<=\.\w)'){{0,63}}+@{_HOST}{_LABEL}
+      | {_HOST}[a-z]{{2,6}}(?::[0-9]{{2,5}})?(?=/|\?\w{{1,63}}=){_PATH}
       # A bare name needs more evidence, since abbreviations look much the same.
-      | {_HOST}(?<=(?:{_LETTER}\p{{M}}*){{3}}\.)(?:[a-z]{{2}}|com|org|net|edu|gov|info)(?!{_INSIDE})
+      | {_HOST}(?<=(?:{_LETTER}\p{{M}}*){{3}}\.|\w\w\.(?:co|ac|or|ne|go)\.)
+        (?:[a-z]{{2}}|com|org|net|edu|gov|info)(?!{_INSIDE})
     )""",
     regex.VERBOSE | regex.VERSION1,
 )
+
+# Soft hyphens, word joiners and marks of direction, which go with the character before them.
+INVISIBLE = "\xad\u200e\u200f\u2060"
 
 
 @functools.lru_cache(maxsize=2**15)
 def _remembered(chunk: str) -> tuple[str, ...]:
     clusters = list(chunk) if chunk.isascii() else characters(chunk)
-    if "." not in chunk[:-1] and "://" not in chunk:
+    if "." not in chunk[:-1] and "://" not in chunk and chunk.isprintable():
         return tuple(clusters)
     inside = {at for found in _ADDRESS.finditer(chunk) for at in range(*found.span())[1:]}
+    inside |= {max(at, 1) for at, character in enumerate(chunk) if character in INVISIBLE}
     merged, at = list[str](), 0
     for cluster in clusters:
         merged.append(merged.pop() + cluster if at in inside else cluster)

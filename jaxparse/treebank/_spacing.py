@@ -9,6 +9,9 @@ from jaxparse.treebank._misc import attribute
 
 # The scripts that put no spaces between words, and their punctuation.
 _UNSPACED = regex.compile(r"[\p{scx=Han}\p{scx=Hira}\p{scx=Kana}\p{Thai}\uFF00-\uFFEF]")
+_WRAPPED = rf"(?:{_UNSPACED.pattern}|\p{{Lao}}|\p{{Khmer}}|\p{{Myanmar}})"
+# A line break within such a script, which stands for no space.
+WRAP = regex.compile(rf"(?<={_WRAPPED})(?:\r\n?|\n)(?={_WRAPPED})")
 _ESCAPES = str.maketrans(
     {" ": r"\s", "\t": r"\t", "\r": r"\r", "\n": r"\n", "|": r"\p", "\\": r"\\"}
 )

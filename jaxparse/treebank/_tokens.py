@@ -10,7 +10,7 @@ from jaxparse.treebank._documents import Place
 from jaxparse.treebank._errors import TreebankError
 from jaxparse.treebank._misc import attribute, with_attribute
 from jaxparse.treebank._sentence import Sentence
-from jaxparse.treebank._spacing import describe_gap, describe_spaces
+from jaxparse.treebank._spacing import WRAP, describe_gap, describe_spaces
 from jaxparse.treebank._words import Token
 
 _OPENS_PARAGRAPH = re.compile(r"#\s*(newpar|newdoc)\b")
@@ -29,6 +29,23 @@ class TextToken(NamedTuple):
 
 def to_sentence(tokens: Sequence[TextToken], place: Place) -> Sentence:
     """With its `text` comment, its offsets, and in MISC all that is needed to rebuild the text."""
+    forms, misc, spans, comments = _spell(tokens, place)
+    sentence = Sentence.from_forms(forms, location=place.location)
+    sentence = replace(sentence, misc=tuple(misc), comments=comments, _spans=spans)
+    return with_multiwords(sentence, [token.words for token in tokens])
+
+
+def unparsed_lines(tokens: Sequence[TextToken], place: Place) -> list[str]:
+    """CoNLL-U that keeps the text of more tokens than a sentence may have."""
+    forms, misc, _, comments = _spell(tokens, place)
+    rows = enumerate(zip(forms, misc, strict=True), 1)
+    return [*comments, *("\t".join([str(id), form, *"_" * 7, cell]) for id, (form, cell) in rows)]
+
+
+def _spell(
+    tokens: Sequence[TextToken], place: Place
+) -> tuple[list[str], list[str], list[tuple[int, int]], tuple[str, ...]]:
+    """The forms, MISC, offsets and comments."""
     forms, misc, spans, text, start = [], [], [], list[str](), place.offset
     for spelling, gap, _ in tokens:
         form = spelling if spelling.isprintable() and "  " not in spelling else _form(spelling)
@@ -44,13 +61,7 @@ def to_sentence(tokens: Sequence[TextToken], place: Place) -> Sentence:
         # A cell must not end in white space, so a plain gap is spelled out after it.
         cell = misc[0] if misc[0] != "_" else describe_spaces("SpacesAfter", " ")
         misc[0] = _with_first(describe_spaces("SpacesBefore", place.before), cell)
-    sentence = replace(
-        Sentence.from_forms(forms, location=place.location),
-        misc=tuple(misc),
-        comments=(*place.comments, f"# text = {''.join(text[:-1])}"),
-        _spans=spans,
-    )
-    return with_multiwords(sentence, [token.words for token in tokens])
+    return forms, misc, spans, (*place.comments, f"# text = {''.join(text[:-1])}")
 
 
 def before_new_paragraph(sentence: Sentence) -> Sentence:
@@ -119,6 +130,12 @@ def opens_paragraph(sentence: Sentence) -> bool:
     return any(map(_OPENS_PARAGRAPH.match, sentence.comments))
 
 
+def out_of_context(sentence: Sentence) -> Sentence:
+    """Without the comments that open a paragraph or a document, for use in another order."""
+    comments = itertools.filterfalse(_OPENS_PARAGRAPH.match, sentence.comments)
+    return replace(sentence, comments=tuple(comments))
+
+
 def by_paragraph(sentences: Iterable[Sentence]) -> Iterator[list[Sentence]]:
     paragraph: list[Sentence] = []
     for sentence in sentences:
@@ -142,7 +159,7 @@ def running_text(sentences: Iterable[Sentence]) -> str:
 
 
 def _form(spelling: str) -> str:
-    return _IRREGULAR.sub(" ", spelling)
+    return _IRREGULAR.sub(" ", WRAP.sub("", spelling))
 
 
 def _with_first(item: str, cell: str) -> str:

@@ -128,6 +128,7 @@ def test_a_given_sentence_past_the_limit_is_named_and_the_next_is_kept():
     first, second = split("a " * (MAX_WORDS + 1) + "\nb", "sentences", token=9.0)
     assert isinstance(first, Invalid)
     assert str(first.error).startswith("text:1: the sentence has 1,025 words")
+    assert first.lines[-1] == "\t".join(["1025", "a", *"_" * 7, r"SpacesAfter=\s\n"])
     assert (second.forms, second.location) == (("b",), "text:2")
 
 

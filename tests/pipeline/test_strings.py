@@ -20,7 +20,7 @@ from jaxparse.treebank import Sentence, read, running_text
 from jaxparse.treebank._addresses import atoms
 from jaxparse.treebank._documents import Document, Place, paragraphs, split_chunks
 from jaxparse.treebank._tokens import TextToken, to_sentence
-from tests.pipeline.toy import toy
+from tests.pipeline.toy import rebuilt, toy
 
 
 @pytest.mark.parametrize(
@@ -33,10 +33,17 @@ from tests.pipeline.toy import toy
         "HTTP://localhost:8080/",
         "åsa.berg+x@mail.exempel.se",
         "t.co/Ab3",
+        "bbc.co.uk",
+        "sean.o'neil@example.com",
+        "example.com?id=5",
+        "https://a.com/x?a[]=1",
+        "https://he.wikipedia.org/wiki/שלום",
         unicodedata.normalize("NFD", "räksmörgås.se"),
     ],
 )
-@pytest.mark.parametrize("frame", ["{}", "{}.", "({}),", '"{}"?', "看{}的", "<{}>..."])
+@pytest.mark.parametrize(
+    "frame", ["{}", "{}.", "({}),", '"{}"?', "看{}的", "<{}>...", "-{}", "ב-{}"]
+)
 def test_an_address_is_one_character_without_the_marks_around_it(address, frame):
     before, after = frame.split("{}")
     assert atoms(frame.format(address)) == (*before, address, *after)
@@ -198,3 +205,23 @@ def test_whatever_is_no_white_space_stays_a_form():
     assert "\x1b" in forms
     sentence = to_sentence([TextToken(form, " ") for form in forms], Place("text"))
     assert (sentence.forms, set(sentence.misc)) == (tuple(forms), {"_"})
+
+
+def test_an_invisible_character_goes_with_its_neighbour():
+    assert atoms("\u200fa\xadb\u2060\u200e.") == ("\u200fa\xad", "b\u2060\u200e", ".")
+    assert atoms("\xad") == ("\xad",)
+
+
+def test_a_lemma_rule_leaves_no_mark_without_its_letter():
+    rule = find_rule("ab", "b")
+    assert (rule.apply("ac\u05b8"), rule.apply("a\u05b8c")) == ("c\u05b8", None)
+
+
+@pytest.mark.parametrize("line_break", ["\n", "\r\n"])
+def test_a_line_break_is_no_space_within_a_script_that_has_none(line_break):
+    text = "在北\n京。\n他 用\nJAX\nและ\nไทย\n".replace("\n", line_break)
+    [window] = windows(Place("text"), split_chunks(text))
+    spaced = (each + " " * gap for each, gap in zip(window.characters, window.spaced, strict=True))
+    assert "".join(spaced) == "在北京。他 用 JAX และไทย "
+    sentence = to_sentence([TextToken(f"北{line_break}京", " ")], Place("text"))
+    assert (sentence.forms, rebuilt([sentence])) == (("北京",), f"北{line_break}京 ")

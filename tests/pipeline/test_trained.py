@@ -16,6 +16,7 @@ import pytest
 from udtools import Validator
 
 import jaxparse
+import jaxparse.annotation
 from jaxparse import JaxparseError, Parser, Recipe
 from jaxparse._recipes import stage_recipes
 from jaxparse._stages import new_stage
@@ -85,6 +86,26 @@ def test_unseen_words_keep_their_letters_and_share_their_tokens_span(model):
     assert sentence.forms == ("Vi", "såg", "Zoë", "'s", "żabarna", "de", "le", "Eva", ".")
     assert sentence.lemmas[1:5] == ("se", "Zoë", "'s", "żab")
     assert [(word.start, word.end) for word in sentence[2:4]] == [(7, 12), (7, 12)]
+
+
+def test_marks_that_the_treebank_lacks_are_read_as_those_that_it_has(model):
+    text = "Vi såg Eva's bilarna. Hon hittade Olle's hundarna."
+    typeset = text.replace("'", "’").replace("arna", "\xadarna")
+    plain, found = map(model.parser.parse_text, (text, typeset))
+    assert rebuilt(found) == typeset
+    for column in COLUMNS:
+        assert [getattr(s, column) for s in found] == [getattr(s, column) for s in plain]
+
+
+def test_selected_sentences_open_no_paragraph(model):
+    parsed = model.parser.parse_text("Vi såg Eva.Hon sov.\nTack!", confidence=True)
+    assert "newpar" in parsed[0].metadata
+    assert not any("newpar" in each.metadata for each in jaxparse.annotation.select(parsed, 3))
+
+
+def test_going_on_from_another_recipe_is_refused_by_name(model):
+    with pytest.raises(JaxparseError, match=r"has the recipe pipeline.* that of default; keep"):
+        jaxparse.train(Recipe.named("default"), TRAIN, init=model.folder)
 
 
 def test_wrapping_a_document_changes_no_token_or_sentence(model):
