@@ -64,6 +64,8 @@ def continue_from(trained: Recipe, recipe: Recipe) -> Recipe:
     if is_graph_based and trained.units == "words" and not trained.decoder.parts:
         free += ["decoder.kind", "loss"]  # Arc scores serve any of them.
     allowed = [*free, *_TRAINING_SETTINGS]
+    if differences(trained, recipe, tuple(allowed)):
+        recipe = recipe.override(_released_settings(trained, recipe))
     if recipe.name != trained.name and (keys := differences(trained, recipe, tuple(allowed))):
         raise RecipeError(
             f"the starting model has the recipe {trained.name}, and its {keys[0]} cannot change "
@@ -75,20 +77,24 @@ def continue_from(trained: Recipe, recipe: Recipe) -> Recipe:
 
 def as_begun(begun: Recipe, recipe: Recipe) -> Recipe:
     """The recipe to resume a run with, which may have begun before its recipe changed."""
-    if begun.name != recipe.name or recipe.name not in RELEASED:
-        return recipe
-    before, given, today = map(by_component, (begun, recipe, Recipe.named(recipe.name)))
-    kept = {
-        key: value
-        for key, value in RELEASED[recipe.name].items()
-        if before.get(key) == value and given.get(key) == today[key]
-    }
-    if kept:
+    if kept := _released_settings(begun, recipe):
         LOGGER.info(
             f"this run keeps the {', '.join(kept)} that it began with; "
             "--force (overwrite=True in Python) starts afresh with today's recipe"
         )
     return recipe.override(kept)
+
+
+def _released_settings(old: Recipe, recipe: Recipe) -> dict[str, object]:
+    """Those that `old` has, where the recipe of that name has changed since."""
+    if old.name != recipe.name or recipe.name not in RELEASED:
+        return {}
+    before, given, today = map(by_component, (old, recipe, Recipe.named(recipe.name)))
+    return {
+        key: value
+        for key, value in RELEASED[recipe.name].items()
+        if before.get(key) == value and given.get(key) == today[key]
+    }
 
 
 def _run_settings(recipe: Recipe) -> list[str]:
