@@ -117,9 +117,11 @@ class Configuration(_Frozen):
         """The settings that depart from a recipe, or all of them, apart from the seed."""
         known = {f"{k}={_as_text(v)}" for k, v in (recipe.settings() if recipe else {}).items()}
         own = flatten_dict(self.current_recipe, sep=".")
-        # A dump leaves out this later setting where it is off, and some recipes have turned it on.
-        if "decoder.candidates" in own and "decoder.pruning_loss=true" in known:
-            own.setdefault("decoder.pruning_loss", False)
+        # A dump leaves out a later setting where it is off, and the recipe may have turned it on.
+        plain = Recipe(name="")
+        off = plain.settings()
+        for key in (_dumped(recipe or plain) - _dumped(plain)) & off.keys():
+            own.setdefault(key, off[key])
         return sorted(
             {f"{k}={_as_text(v)}" for k, v in own.items() if k != "training.seed"} - known
         )
@@ -237,6 +239,10 @@ def read_records(folder: Path) -> dict[Path, Record]:
     paths = sorted(folder.glob("[!.]*.json"))
     records = {path: read_record(path) for path in paths}
     return dict(sorted(records.items(), key=lambda item: item[1].finished))
+
+
+def _dumped(recipe: Recipe) -> set[str]:
+    return set(flatten_dict(recipe.model_dump(), sep="."))
 
 
 def _as_text(value: Any) -> str:

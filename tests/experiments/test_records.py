@@ -79,3 +79,10 @@ def test_a_third_order_run_without_the_pruning_loss_is_another_system():
     del earlier.recipe["decoder"]["pruning_loss"]
     assert (today.changes(named), earlier.changes(named)) == ([], ["decoder.pruning_loss=false"])
     assert earlier.identity != today.identity
+
+
+@pytest.mark.parametrize("change", ["int8=false", "tagger.supertags=0.0", "encoder.residual=false"])
+def test_a_setting_that_a_run_turned_off_is_named(change):
+    named, run = Recipe.named("pipeline"), make_record().configuration
+    dump = named.override([change]).model_dump(mode="json")
+    assert run.model_copy(update={"recipe": dump}).changes(named) == [change]
