@@ -64,6 +64,8 @@ class SparseConfig(EncoderConfig):
     def unmet_needs(self, recipe: Any) -> Iterator[str]:
         if recipe.pretrained.name:
             yield "a pretrained encoder needs a neural recipe, and this one is sparse"
+        if recipe.training.adversarial:
+            yield "training.adversarial moves embeddings, and the sparse encoder has none"
         if recipe.units != "words":
             yield "the sparse encoder reads words, not characters"
 

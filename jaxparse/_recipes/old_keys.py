@@ -41,6 +41,7 @@ ADDED = (
     *("pretrained.match_case", "pretrained.layers", "pretrained.int8", "pretrained.batch_pieces"),
     *("pretrained.trained_layers", "pretrained.rematerialize"),
     *("encoder.residual", "scorer.distances", "tagger.column_weight", "tagger.supertags"),
+    "training.adversarial",
     *(f"tokenizer.{name}" for name in TokenizerConfig.model_fields),
 )
 

@@ -257,6 +257,8 @@ class TrainingConfig(Section):
     beta2: Share = 0.999
     # The largest norm of the gradient per token.
     clip: PositiveFloat | None = None
+    # How far each step first moves the embeddings against the model, as a root mean square.
+    adversarial: NonNegativeFloat = 0.0
     # Predict with a mean of the weights, in which step t counts about t ** recency.
     average: bool = False
     recency: NonNegativeFloat = 0.0

@@ -14,6 +14,9 @@ from jaxparse.nn import BagEmbedding, Embedding, SentenceDropout
 from jaxparse.nn._embeddings import NORMAL, FrozenVectors, LayerMix
 from jaxparse.nn._tokens import Lengths, Mask, States, Tokens
 
+# The variable collection that adversarial training adds to the encoder's input.
+SHIFTS = "shifts"
+
 # The study's, after Kiperwasser and Goldberg, and that of every later model.
 EMBEDDING_INITS = {
     "mlp": nn.initializers.variance_scaling(1.0, "fan_out", "uniform"),
@@ -35,7 +38,8 @@ class Network(nn.Module):
         states: Any = None
         scores: dict[str, Any] = {}
         if (encoder := self.recipe.encoder.module()) is not None:
-            embedded = jnp.where(mask[..., None], self._embed(tokens, train), 0)
+            embedded = self.perturb("embedded", self._embed(tokens, train), SHIFTS)
+            embedded = jnp.where(mask[..., None], embedded, 0)
             states = encoder(embedded, mask, train=train)
             if getattr(states, "shape", ())[:-1] != mask.shape:
                 raise JaxparseError(

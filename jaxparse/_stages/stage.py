@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxparse._errors import JaxparseError
 from jaxparse._heads import HEADS, Request
@@ -17,8 +17,9 @@ from jaxparse._heads.base import PerSentence
 from jaxparse._recipes import Recipe
 from jaxparse._registry import OURS
 from jaxparse._stages.calibration import Calibration
-from jaxparse._stages.network import Network
+from jaxparse._stages.network import SHIFTS, Network
 from jaxparse.decoders._native import kernels
+from jaxparse.decoders._varying import varying_like
 from jaxparse.features._batches import Batch, Example, stack
 from jaxparse.features._inputs import Inputs
 from jaxparse.features._units import UNITS
@@ -92,9 +93,8 @@ class Stage:
         return examples, sum(each.projectivized for each in targets.values())
 
     def init(self, key: PRNGKeyArray) -> Params:
-        lengths, tokens, mask = stack([Example(0, self.inputs.blank())], rows=1, width=1)
-        variables = dict(self.network.init(key, tokens, lengths, mask, train=False))
-        if others := variables.keys() - {"params", CONSTANTS, "intermediates"}:
+        variables = self._variables(key)
+        if others := variables.keys() - {"params", CONSTANTS, SHIFTS, "intermediates"}:
             raise JaxparseError(
                 f"the encoder {self.recipe.encoder.kind!r} keeps {min(others)!r}, and only "
                 "parameters are trained and stored; for BatchNorm, use LayerNorm"
@@ -102,6 +102,10 @@ class Stage:
         constants = {CONSTANTS: variables[CONSTANTS]} if CONSTANTS in variables else {}
         transformer = self.inputs.contextual.blank_params() if self.inputs.contextual else {}
         return {**variables["params"], **constants, **transformer}
+
+    def _variables(self, key: PRNGKeyArray) -> Params:
+        lengths, tokens, mask = stack([Example(0, self.inputs.blank())], rows=1, width=1)
+        return dict(self.network.init(key, tokens, lengths, mask, train=False))
 
     def pretrained_params(self, sentences: Sequence[Sentence]) -> Params:
         """The values that take the place of some of `init`'s, given the training sentences."""
@@ -121,6 +125,8 @@ class Stage:
             tokens = tokens._replace(contextual=states)
         constants = jax.lax.stop_gradient(params.get(CONSTANTS, {}))
         variables, rngs = {"params": params, CONSTANTS: constants, INT8: params.get(INT8, {})}, None
+        if SHIFTS in params:
+            variables[SHIFTS] = params[SHIFTS]
         if seeds is not None:  # The stream is for an encoder that uses Flax's own dropout.
             variables[SEEDS], rngs = {"sentences": seeds}, {"dropout": jax.random.key(seeds[0])}
         result: Any = self.network.apply(
@@ -129,6 +135,28 @@ class Stage:
         return result
 
     def loss(self, params: Params, batch: Batch, seeds: Seeds | None = None) -> PerSentence:
+        if seeds is not None and self.recipe.training.adversarial:
+            params = params | self._worst_shifts(jax.lax.stop_gradient(params), batch, seeds)
+        return self._loss(params, batch, seeds)
+
+    def _worst_shifts(self, params: Params, batch: Batch, seeds: Seeds) -> Params:
+        """Along the gradient of each sentence's own loss (Miyato, Dai and Goodfellow 2017)."""
+
+        def loss(shift: States) -> Float[Array, ""]:
+            return self._loss(params | {SHIFTS: {"embedded": shift}}, batch, seeds).sum()
+
+        size = self._embedding_size
+        slope = jax.grad(loss)(varying_like(seeds, jnp.zeros((*batch.mask.shape, size))))
+        mean_squares = (slope**2).sum(axis=(1, 2)) / (size * (batch.lengths + 1))
+        scales = self.recipe.training.adversarial * jax.lax.rsqrt(mean_squares + 1e-12)
+        return {SHIFTS: {"embedded": slope * scales[:, None, None]}}
+
+    @functools.cached_property
+    def _embedding_size(self) -> int:
+        shapes = jax.eval_shape(lambda: self._variables(jax.random.key(0)))
+        return shapes[SHIFTS]["embedded"].shape[-1]
+
+    def _loss(self, params: Params, batch: Batch, seeds: Seeds | None) -> PerSentence:
         lengths, (tokens, targets), mask = batch
         _, scores = self.scores(params, tokens, lengths, mask, seeds)
         return jnp.asarray(
