@@ -36,7 +36,9 @@ _DEFAULT = """
 
 _SMALL_DATA = f"""{_DEFAULT}
     decoder=eisner decoder.parts=siblings,grandparents decoder.exact_up_to=32
-    encoder.layers=2 encoder.lstm_size=200 sparse.hash_bits=20
+    embeddings.word_dropout=3 embeddings.feature_dropout=5
+    encoder.lstm_size=192 encoder.residual=true scorer.distances=true tagger.supertags=3
+    sparse.hash_bits=20 sparse.weight=2
     training.epochs=50 training.patience=10 training.dev_every=2 training.hold_out=0
     training.buckets=3
 """
@@ -58,8 +60,10 @@ TOKENIZER = """
 
 _CHINESE = f"""{_DEFAULT}
     units=characters decoder=eisner
-    embeddings.morphology=false embeddings.dropout=0.05 encoder.lstm_size=200
+    embeddings.morphology=false embeddings.dropout=0.05
+    encoder.lstm_size=200 encoder.residual=true scorer.distances=true tagger.supertags=1
     training.batch_size=16 training.max_length=256
+    training.patience=10 training.decay=0.6 training.adversarial=0.015
 """
 
 # Section 4.2 of the Chinese paper, and StackPtr where that is silent.
@@ -102,8 +106,28 @@ RECIPES = {
 _WITH_PRUNING_LOSS = ("lstm1-to", "lstm2-to", "biaffine-to")
 RECIPES |= {name: f"{RECIPES[name]} decoder.pruning_loss=true" for name in _WITH_PRUNING_LOSS}
 
+_PLAIN_NETWORK = {
+    "encoder.residual": False,
+    "scorer.distances": False,
+    "tagger.supertags": 0.0,
+}
+
 # Where release 0.1 had other values under the same names. A run that began with them keeps them.
 RELEASED: dict[str, dict[str, object]] = {
     "default": {"int8": False},
+    "small-data": {
+        **_PLAIN_NETWORK,
+        "embeddings.word_dropout": 1.0,
+        "embeddings.feature_dropout": 2.0,
+        "encoder.layers": 2,
+        "encoder.lstm_size": 200,
+        "sparse.weight": 1.0,
+    },
+    "chinese": {
+        **_PLAIN_NETWORK,
+        "training.adversarial": 0.0,
+        "training.patience": 6,
+        "training.decay": 1.0,
+    },
     **{name: {"decoder.pruning_loss": False} for name in _WITH_PRUNING_LOSS},
 }

@@ -9,6 +9,7 @@ import pytest
 import jaxparse
 from jaxparse import JaxparseError, Parser, Recipe
 from jaxparse._pretrained.encoder import LIBRARIES
+from jaxparse._recipes import as_begun, continue_from
 from tests.support import ROOT_FOLDER, chinese, sample, weights
 
 STORED = ROOT_FOLDER / "tests" / "checkpoints"
@@ -85,7 +86,8 @@ def test_a_copy_without_the_empty_file_loads_and_converts(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "key"), [("lstm2-to", "decoder.pruning_loss"), ("default", "int8")]
+    ("name", "key"),
+    [("lstm2-to", "decoder.pruning_loss"), ("default", "int8"), ("chinese", "scorer.distances")],
 )
 def test_a_run_resumes_without_what_its_recipe_has_gained(tmp_path, monkeypatch, caplog, name, key):
     named = Recipe.named(name)
@@ -107,3 +109,23 @@ def test_a_run_resumes_without_what_its_recipe_has_gained(tmp_path, monkeypatch,
         assert trained_with().model_dump(mode="json") == released
     assert f"keeps the {key} that it began with" in caplog.text
     assert trained_with(overwrite=True) == named
+
+
+@pytest.mark.parametrize(
+    ("name", "then"),
+    [
+        ("small-data", "encoder.layers=2 encoder.feature_dropout=2 encoder.sparse_weight=1"),
+        ("chinese", "training.adversarial=0 training.patience=6"),
+    ],
+)
+def test_a_recipe_that_has_changed_resumes_and_goes_on_as_released(name, then):
+    also = "encoder.lstm_size=200 encoder.word_dropout=1 training.decay=1"
+    later = "encoder.residual=false scorer.distances=false tagger.supertags=0"
+    today = Recipe.named(name)
+    released = today.override(f"{then} {also} {later}".split())
+    assert as_begun(released, today) == continue_from(released, today) == released != today
+
+
+def test_going_on_from_a_released_model_can_turn_int8_on():
+    today = Recipe.named("default")
+    assert continue_from(today.override({"int8": False}), today).int8
