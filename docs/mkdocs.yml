@@ -40,6 +40,8 @@ nav:
       - docs/tutorials/the-study.md
   - Parsers:
       - docs/training.md
+      - docs/parsing.md
+      - docs/commands.md
       - docs/pipeline.md
       - docs/chinese.md
       - docs/annotating.md
