@@ -42,6 +42,8 @@ class Window:
     def spaced(self) -> list[bool]:
         """Whether a space follows each character, or a line break that stands for one."""
         spaced, characters = list(map(bool, self.gaps)), self.characters
+        if not "".join(self.gaps[:-1]).strip(" "):  # Most windows hold no line break.
+            return spaced
         for at in itertools.compress(range(len(spaced) - 1), self.gaps):
             if (gap := self.gaps[at]) != " ":
                 spaced[at] = not WRAP.search(characters[at] + gap + characters[at + 1])
