@@ -1,4 +1,4 @@
-"""The Chinese report: the paper's Table 2, the child orders, the decoders, and Figure 3."""
+"""The Chinese report: the paper's Table 2, the child orders, the decoders, and the figures."""
 
 import dataclasses
 import math
@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from experiments._papers.chinese import PRESETS, SENTENCES, TABLE_2, TITLE, VARIANTS, sized
-from experiments._reporting import charts
+from experiments._reporting import charts, curves
 from experiments._reporting.contrasts import ANY_LENGTH, METHOD, Contrast, estimate
 from experiments._reporting.formats import csv_table, escape_markdown, markdown_table, text_table
 from experiments._reporting.results import Cell, System, Variants, mean_and_deviation
@@ -101,6 +101,9 @@ def write_report(records: Sequence[Record], folder: Path) -> Path:
             image = folder / f"chinese{number}-figure3-{stem}.png"
             charts.write(chart, Variants(chart.systems), image)
             blocks += [f"### Figure 3: {chart.caption}", f"![{chart.caption}]({image.name})"]
+        if by_epoch := curves.of({_label(*key): cell for key, cell in study.runs.items()}):
+            curves.write(by_epoch, image := folder / f"chinese{number}-dev-curves.png")
+            blocks += ["### Dev UAS by epoch", f"![A line for each run]({image.name})"]
         for key, cell in study.runs.items():
             for replicate, run in sorted(cell.items()):
                 seconds, dev = sum(run.seconds.values()), run.dev.uas if run.dev else None

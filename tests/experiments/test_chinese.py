@@ -11,8 +11,10 @@ import pytest
 import jaxparse
 from experiments import chinese
 from experiments._papers.chinese import STUDY
+from experiments._reporting import charts
 from experiments._running import runner
 from experiments._running.records import read_records
+from jaxparse._summary import Epoch
 from tests.support import ROOT_FOLDER
 
 
@@ -127,6 +129,28 @@ def test_figure_3_pools_to_the_whole_score(run, calls, out):
     with (out / "report" / "chinese1-figure3-sentence-length.csv").open(encoding="utf-8") as file:
         bars = [float(row["DEP"]) for row in csv.DictReader(file)]
     assert min(bars) < scores["uas"] < max(bars)
+
+
+def test_each_run_has_a_dev_curve_without_its_unscored_epochs(run, calls, out, monkeypatch):
+    stand_in, drawn = jaxparse.train, []
+
+    def train(recipe, *arguments, **options):
+        result = stand_in(recipe, *arguments, **options)
+        scores = {1: 20.0, 2: None, 3: 60.0 + recipe.training.seed}
+        epochs = tuple(Epoch(epoch, 1.0, 1.0, uas, uas) for epoch, uas in scores.items())
+        result.summary = dataclasses.replace(result.summary, epochs=epochs)
+        return result
+
+    monkeypatch.setitem(vars(jaxparse), "train", train)
+    monkeypatch.setattr(charts, "as_png", lambda figure: drawn.append(figure) or b"")
+    assert run("--variants", "base", "--seeds", "2").status == 0
+    [axes] = drawn[-1].axes
+    points = [line.get_xydata().tolist() for line in axes.lines]
+    assert points == [[[1, 20], [3, 60]], [[1, 20], [3, 61]]]
+    assert axes.lines[0].get_color() == axes.lines[1].get_color()
+    with (out / "report" / "chinese1-dev-curves.csv").open(encoding="utf-8") as file:
+        rows = [(row["seed"], row["epoch"], float(row["dev UAS"])) for row in csv.DictReader(file)]
+    assert rows == [("0", "1", 20), ("0", "3", 60), ("1", "1", 20), ("1", "3", 61)]
 
 
 def test_the_transition_parser_is_sized_as_the_pointer_is(run, calls):
