@@ -79,10 +79,11 @@ def _unpack(archive: Path, folder: Path) -> None:
     """The model may lie in a folder of the archive, as when its own folder was zipped."""
     try:
         with zipfile.ZipFile(archive) as files:
-            members = {PurePosixPath(member.filename): member for member in files.infolist()}
+            # Windows PowerShell separates folders with backslashes.
+            members = {PurePosixPath(m.filename.replace("\\", "/")): m for m in files.infolist()}
             tops = [path.parent for path in members if path.name == MANIFEST]
             if len(tops) != 1:
-                raise CheckpointError(f"{archive} holds {len(tops)} files {MANIFEST}, and not one")
+                raise CheckpointError(f"{archive} should hold one {MANIFEST}, and has {len(tops)}")
             size = sum(member.file_size for member in members.values())
             if size > MOST_EXPANSION * archive.stat().st_size:
                 raise CheckpointError(

@@ -63,6 +63,14 @@ def test_a_folder_that_the_user_zipped_loads_in_any_format(tmp_path):
     assert_same(Parser.load(archive), Parser.load(folder))
 
 
+@pytest.mark.parametrize("separator", ["/", "\\"])
+def test_an_archive_from_another_system_loads(members, trained, tmp_path, separator):
+    extras = {"__MACOSX/my model/._model.json": b"\0", "my model/.DS_Store": b"\0"}
+    files = {f"my model/{name}": data for name, data in members.items()} | extras
+    files = {name.replace("/", separator): data for name, data in files.items()}
+    assert_same(Parser.load(zipped(files, tmp_path / "a.zip")), trained.parser)
+
+
 def test_training_goes_on_from_an_archive(run, members, trained, tmp_path):
     write(sample("train")[:4], "new.conllu")
     flags = "--train new.conllu --out new --epochs 1 --set training.learning_rate=1e-30"
@@ -89,8 +97,8 @@ def test_nothing_is_written_outside(members, trained, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda files: {}, "holds 0 files model.json"),
-        (lambda files: files | {"b/model.json": b""}, "holds 2 files model.json"),
+        (lambda files: {}, "one model.json, and has 0"),
+        (lambda files: files | {"b/model.json": b""}, "one model.json, and has 2"),
         (lambda files: {"model.json": files["model.json"]}, r"a\.zip.weights.* is missing"),
         (lambda files: {"model.json": b" " * 10**6}, "more than 100 times its size"),
     ],
