@@ -31,6 +31,8 @@ from tests.decoders.checks import (
     HUGE_CHECKS,
     SAMPLES,
     assert_tables_close,
+    check_sample,
+    check_top_k,
     draw_samples,
     rounding,
 )
@@ -79,12 +81,10 @@ def each_instruction_set(setting):
         kernels().use(kernels().default)
 
 
-def over(name, values, quick=None, as_users=()):
+def over(name, values, quick=None):
     """Parametrise `name`. Values outside `quick` go to the slow tier."""
 
     def marks(value):
-        if value in as_users:
-            yield pytest.mark.as_users
         if quick and value not in quick:
             yield pytest.mark.slow
         if getattr(value, "backend", None) == "native":
@@ -118,14 +118,28 @@ def with_plain_arguments(setting, name):
     return functools.partial(function, jax.random.key(0)) if name == "sample" else function
 
 
-@pytest.mark.parametrize(
+every_check = pytest.mark.parametrize(
     ("check", "kind"),
     [*itertools.product(CHECKS, ACCURATE_KINDS), *itertools.product(HUGE_CHECKS, HUGE_KINDS)],
 )
-@over("setting", swept(), native(QUICK) + FIRST_ORDER, as_users=both(FIRST_ORDER))
+
+
+@every_check
+@over("setting", swept(), quick=native(QUICK) + FIRST_ORDER)
 def test_agrees_with_enumeration(setting, check, kind):
+    names = {check_top_k: "top_k", check_sample: "sample", draw_samples: "sample"}
+    if not setting.serves(names.get(check)):
+        setting = setting.on("scan")  # Which is the same on every instruction set.
     for _ in each_instruction_set(setting):
         check(batch_of(setting, kind))
+
+
+@pytest.mark.slow
+@pytest.mark.as_users
+@every_check
+@over("setting", both(FIRST_ORDER))
+def test_agrees_with_enumeration_when_optimised(setting, check, kind):
+    check(batch_of(setting, kind))
 
 
 @pytest.mark.parametrize("kind", [cases.all_equal, cases.many_ties, cases.tenths, cases.normal])
@@ -134,10 +148,11 @@ def test_the_backends_give_the_same_trees_under_ties_and_for_one_key(setting, ki
     batch, keys = batch_of(setting, kind), jax.random.split(jax.random.key(0), SAMPLES)
     scan = batch.on("scan")
     for _ in each_instruction_set(setting):
-        for name in ("decode", "top_k"):
+        for name in filter(setting.serves, ("decode", "top_k")):
             assert_array_equal(batch.call(name).heads, scan.call(name).heads)
-        # The chart's rounding can tip a draw that is almost even.
-        assert (batch.call("sample", keys) != scan.call("sample", keys)).mean() < 1e-3
+        if setting.serves("sample"):
+            # The chart's rounding can tip a draw that is almost even.
+            assert (batch.call("sample", keys) != scan.call("sample", keys)).mean() < 1e-3
 
 
 @over("setting", both(QUICK), quick=native(QUICK) + FIRST_ORDER)
@@ -319,21 +334,29 @@ def test_results_keep_their_types_with_64_bit_enabled(setting, name):
             assert {leaf.dtype.name for leaf in jax.tree.leaves(result)} <= {wide, "int32"}
 
 
+@functools.cache
+def exported_operations(setting, name, n):
+    leaves, structure = jax.tree.flatten(abstract_inputs(setting, n))
+    function = with_plain_arguments(setting.on("auto"), name)
+    flat = jax.jit(lambda *leaves: jax.tree.leaves(function(*structure.unflatten(leaves))))
+    program = jax.export.export(flat, platforms=["cpu", "cuda", "tpu"])(*leaves).mlir_module()
+    return re.findall(r"stablehlo\.(?!constant)\w+", program)
+
+
 @over("name", FUNCTIONS)
 @over("setting", QUICK, quick=FIRST_ORDER)
-def test_exports_for_every_platform_to_a_program_of_fixed_size(setting, name):
-    def operations(n):
-        leaves, structure = jax.tree.flatten(abstract_inputs(setting, n))
-        function = with_plain_arguments(setting.on("auto"), name)
-        flat = jax.jit(lambda *leaves: jax.tree.leaves(function(*structure.unflatten(leaves))))
-        program = jax.export.export(flat, platforms=["cpu", "cuda", "tpu"])(*leaves).mlir_module()
-        return re.findall(r"stablehlo\.(?!constant)\w+", program)
-
-    short, long = operations(50), operations(200)
-    assert "stablehlo.while" in short
-    assert not {"stablehlo.custom_call", "stablehlo.send", "stablehlo.outfeed"} & set(short)
+def test_exports_for_every_platform(setting, name):
+    operations = set(exported_operations(setting, name, 50))
+    assert "stablehlo.while" in operations
+    assert not {"stablehlo.custom_call", "stablehlo.send", "stablehlo.outfeed"} & operations
     # Accelerators round the operands of these by default.
-    assert not {"stablehlo.dot_general", "stablehlo.convolution"} & set(short)
+    assert not {"stablehlo.dot_general", "stablehlo.convolution"} & operations
+
+
+@over("name", FUNCTIONS, quick=["decode"])
+@over("setting", QUICK, quick=FIRST_ORDER)
+def test_the_program_does_not_grow_with_the_sentence(setting, name):
+    short, long = (exported_operations(setting, name, n) for n in (50, 200))
     assert len(long) <= 1.02 * len(short)
 
 

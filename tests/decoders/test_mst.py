@@ -171,6 +171,7 @@ def test_sums_agree_with_a_high_precision_determinant(kind, single_root):
             assert_allclose(marginals[used], expected_marginals, atol=1e-4)
 
 
+@pytest.mark.as_users  # So many samples repay the time that optimising takes.
 @pytest.mark.parametrize("kind", [normal, peaked, sparse, nested_cycles, two_cliques])
 def test_samples_are_trees_whose_arcs_follow_the_marginals(kind):
     samples, length = 20_000, 7
