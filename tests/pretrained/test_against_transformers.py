@@ -77,9 +77,10 @@ def test_tiny_relatives_of_bert(tmp_path, architecture, sizes):
 )
 @pytest.mark.as_users
 def test_real_models(name):
-    paths = [try_to_load_from_cache(name, file) for file in ("model.safetensors", "tokenizer.json")]
+    files = "config.json", "model.safetensors", "tokenizer.json"
+    paths = [try_to_load_from_cache(name, file) for file in files]
     if not all(isinstance(path, str) for path in paths):
-        pytest.skip(f"{name} is not in the Hugging Face cache")
+        pytest.skip(f"{name} is not whole in the Hugging Face cache")
     folder = Path(paths[0]).parent
     difference = largest_difference(folder, transformers.AutoTokenizer.from_pretrained(folder))
     print(f"{name}: largest difference {difference:.1e}")
