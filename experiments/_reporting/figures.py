@@ -1,7 +1,7 @@
 """The numbers behind the paper's Figures 2 to 4. Each is `None` if the records cannot give it."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean, stdev
 
 from experiments._papers import study as paper
@@ -22,10 +22,10 @@ def accuracy_by_length(rows: Sequence[Row]) -> BarChart | None:
     largest = next(filter(None, by_scale), None)
     if largest is None:
         return None
-    # Bars are comparable only if every system is averaged over the same runs.
+    # Bars are comparable only if every system is averaged over the same data.
     fullest = max(largest, key=lambda row: len(row.cells))
-    most = max(map(len, fullest.cells.values()))
-    systems = [s for s in results.systems_in([fullest]) if len(fullest.cells[s]) == most]
+    covered = {system: len(_splits(cell)) for system, cell in fullest.cells.items()}
+    systems = [s for s in results.systems_in([fullest]) if covered[s] == max(covered.values())]
     complete = [row for row in largest if all(system in row.cells for system in systems)]
     bars = {}
     for system in systems:
@@ -59,7 +59,7 @@ def deviation_over_samples(rows: Sequence[Row]) -> BarChart | None:
 
 
 def relative_to_baseline(rows: Sequence[Row]) -> BarChart | None:
-    """Figure 4. The bars of one group are all averaged over the same runs of the same data."""
+    """Figure 4. The bars of one group all cover the same data, with any number of seeds."""
     bars: dict[tuple[str, System], float] = {}
     published: dict[tuple[str, System], float] = {}
     sources = []
@@ -71,17 +71,17 @@ def relative_to_baseline(rows: Sequence[Row]) -> BarChart | None:
             for system, baseline in baselines.items()
             if system != baseline
         }
-        runs = {system: [list(each) for each in by_row] for system, by_row in gains.items()}
-        most = max(runs.values(), key=lambda by_row: sum(map(len, by_row)), default=[])
+        data = {system: list(map(_splits, by_row)) for system, by_row in gains.items()}
+        most = max(data.values(), key=lambda by_row: sum(map(len, by_row)), default=[])
         if not (paired := list(itertools.compress(chosen, most))):
             continue
-        for system in (system for system in runs if runs[system] == most):
+        for system in (system for system in data if data[system] == most):
             bars[scale, system] = fmean(fmean(each.values()) for each in gains[system] if each)
             baseline = baselines[system]
             if all({system, baseline} <= row.published.keys() for row in paired):
                 theirs = (row.published[system] - row.published[baseline] for row in paired)
                 published[scale, system] = fmean(theirs)
-        others = ", ".join(str(system) for system in runs if runs[system] != most)
+        others = ", ".join(str(system) for system in data if data[system] != most)
         left_out = f"; left out for having other runs: {others}" if others else ""
         sources.append(f"{scale.capitalize()}: {_list(paired)}{left_out}.")
     if not bars:
@@ -93,6 +93,11 @@ def relative_to_baseline(rows: Sequence[Row]) -> BarChart | None:
     ]
     y_label = f"UAS relative to {paper.BASELINE}"
     return BarChart(bars, "training data", y_label, " ".join(caption), published)
+
+
+def _splits(replicates: Iterable[Replicate]) -> set[tuple[int, int]]:
+    """The folds and samples that these runs cover. Another seed is no other data."""
+    return {(replicate.fold, replicate.sample) for replicate in replicates}
 
 
 def _by_sample(cell: Cell) -> list[float]:

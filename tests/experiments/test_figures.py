@@ -70,6 +70,15 @@ def test_a_group_holds_only_systems_with_the_same_runs():
     assert "left out for having other runs: default" in chart.caption
 
 
+def test_more_seeds_of_one_system_push_no_other_out_of_its_group():
+    records = [make_record("sparse-fo", 70, size=0.1, seed=k) for k in (0, 1)]
+    records += [make_record("sparse-so", 71 + 2 * k, size=0.1, seed=k) for k in (0, 1)]
+    rows = arrange([*records, make_record(uas=75, size=0.1)])
+    bars = figures.relative_to_baseline(rows).bars
+    assert bars == {("small", LSTM): 5, ("small", System("sparse-so")): 2}
+    assert figures.accuracy_by_length(rows).bars["1", LSTM] == 75
+
+
 def test_seeds_are_averaged_before_the_deviation_over_samples():
     seeds = [make_record(uas=uas, size=0.1, seed=k) for k, uas in enumerate([70, 80])]
     assert figures.deviation_over_samples(arrange(seeds)) is None
