@@ -1,5 +1,6 @@
 """The Chinese paper's systems and figures, and the sizes that they can be run at."""
 
+import functools
 from typing import NamedTuple
 
 from jaxparse import Recipe
@@ -90,6 +91,7 @@ PRESETS: dict[str, tuple[str, ...]] = {
 }
 
 
+@functools.cache
 def sized(variant: str, preset: str) -> Recipe:
     """A variant's recipe at the sizes of a preset."""
     name, settings, _ = VARIANTS[variant]

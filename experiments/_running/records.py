@@ -6,6 +6,7 @@ raise `FORMAT_VERSION` only for a change that an older release would misread.
 
 import codecs
 import copy
+import functools
 import hashlib
 import json
 import re
@@ -118,10 +119,9 @@ class Configuration(_Frozen):
         known = {f"{k}={_as_text(v)}" for k, v in (recipe.settings() if recipe else {}).items()}
         own = flatten_dict(self.current_recipe, sep=".")
         # A dump leaves out a later setting where it is off, and the recipe may have turned it on.
-        plain = Recipe(name="")
-        off = plain.settings()
-        for key in (_dumped(recipe or plain) - _dumped(plain)) & off.keys():
-            own.setdefault(key, off[key])
+        if recipe:
+            off = _left_out()
+            own = {key: off[key] for key in _dumped(recipe) & off.keys()} | own
         return sorted(
             {f"{k}={_as_text(v)}" for k, v in own.items() if k != "training.seed"} - known
         )
@@ -243,6 +243,14 @@ def read_records(folder: Path) -> dict[Path, Record]:
 
 def _dumped(recipe: Recipe) -> set[str]:
     return set(flatten_dict(recipe.model_dump(), sep="."))
+
+
+@functools.cache
+def _left_out() -> dict[str, Any]:
+    """The default settings that a dump does not name."""
+    plain = Recipe(name="")
+    dumped = _dumped(plain)
+    return {key: value for key, value in plain.settings().items() if key not in dumped}
 
 
 def _as_text(value: Any) -> str:
