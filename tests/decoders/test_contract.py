@@ -124,14 +124,20 @@ every_check = pytest.mark.parametrize(
 )
 
 
+@functools.cache
+def check_once(setting, check, kind):
+    """A function with no kernel is the same on both backends."""
+    for _ in each_instruction_set(setting):
+        check(batch_of(setting, kind))
+
+
 @every_check
 @over("setting", swept(), quick=native(QUICK) + FIRST_ORDER)
 def test_agrees_with_enumeration(setting, check, kind):
     names = {check_top_k: "top_k", check_sample: "sample", draw_samples: "sample"}
     if not setting.serves(names.get(check)):
-        setting = setting.on("scan")  # Which is the same on every instruction set.
-    for _ in each_instruction_set(setting):
-        check(batch_of(setting, kind))
+        setting = setting.on("scan")
+    check_once(setting, check, kind)
 
 
 @pytest.mark.slow

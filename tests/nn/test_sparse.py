@@ -57,7 +57,7 @@ def plain_features(table, part):
 
 def hashed_features(value, arguments):
     count = jax.jit(jax.grad(lambda w, a: value(SparseScorer(w, TOKENS, TAGS, LABELS), a)))
-    weights = jnp.zeros(2**24)
+    weights = jnp.zeros(2**22)
     rows = []
     for argument in arguments:
         counts = np.asarray(count(weights, argument))
