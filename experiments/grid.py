@@ -39,6 +39,10 @@ class _Options(Options):
     """Run every combination of these values, as in encoder.layers=1,2,3 loss=crf,margin."""
     together_with: Names = ()
     """Treebanks that each model learns too, whole. They are found as --treebanks are."""
+    teacher: Annotated[Path | None, tyro.conf.arg(metavar="MODEL")] = None
+    """A model's folder or archive. Each system also learns from its labels for --unlabelled."""
+    unlabelled: Annotated[tuple[Path, ...], tyro.conf.arg(metavar="FILE_OR_DIR ...")] = ()
+    """Text with a paragraph or a sentence a line. What overlaps dev or test is left out."""
     folds: Annotated[int | None, tyro.conf.arg(metavar="K")] = None
     """Cross-validate on all the sentences. --data may then be one file, with no split."""
     sizes: Annotated[tuple[float, ...], tyro.conf.arg(metavar="SHARE ...")] = ()
@@ -73,6 +77,10 @@ def _plan_grid(options: _Options) -> list[Run]:
         raise JaxparseError(f"--samples must be at least 1, not {options.samples}")
     if options.folds is not None and options.folds < 2:
         raise JaxparseError(f"--folds must be at least 2, not {options.folds}")
+    if bool(options.teacher) != bool(options.unlabelled):
+        raise JaxparseError("--teacher and --unlabelled go together; give both, or neither")
+    if options.teacher and options.folds:
+        raise JaxparseError("--teacher excludes --folds, whose test sentences it may have learnt")
     if options.release and (options.data or options.uses_sample):
         raise JaxparseError(
             "--release chooses what to download, so it needs --treebanks or --preset, and no --data"
@@ -85,7 +93,8 @@ def _plan_grid(options: _Options) -> list[Run]:
     else:
         datasets = options.load(_find_treebanks(options))
     others = options.load(_named(options, options.together_with)) if options.together_with else []
-    return [run for each in datasets for run in _plan_runs(_together(each, others), options)]
+    runs = [run for each in datasets for run in _plan_runs(_together(each, others), options)]
+    return plan.as_students(runs, options.teacher, options.unlabelled) if options.teacher else runs
 
 
 def _named(options: _Options, names: Sequence[str]) -> list[Treebank]:

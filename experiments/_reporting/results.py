@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from experiments._papers import study as paper
 from experiments._running.recipes import built_in
 from experiments._running.records import (
+    TEACHER,
     Configuration,
     DataFingerprint,
     Record,
@@ -225,6 +226,7 @@ def _changes(runs: Sequence[Configuration]) -> list[list[str]]:
     return [
         [c for c in own if c not in shared.get(name, ())]
         + [f"with={other.treebank}" for other in run.together_with]
+        + ["student=true"] * (TEACHER in run.files)
         for run, (name, own) in zip(runs, changes, strict=True)
     ]
 

@@ -5,7 +5,7 @@ import hashlib
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from experiments._running.records import DataFingerprint, Fold, Sampling, SplitFingerprint
 from jaxparse import JaxparseError
@@ -31,6 +31,22 @@ class Dataset:
     fingerprint: DataFingerprint
     # Those that its models learn too.
     together_with: tuple["Dataset", ...] = ()
+
+
+class Teacher(NamedTuple):
+    """A model that labels more training data, and the files and folders of text that it labels."""
+
+    model: Path | str
+    unlabelled: tuple[Path, ...]
+
+    def arguments(self, data: Dataset, labels: Path) -> dict[str, Any]:
+        """Returns those of `jaxparse.train`, with which a student never sees the test text."""
+        return {
+            "teacher": self.model,
+            "unlabelled": self.unlabelled,
+            "labels": labels,
+            "exclude": data.test,
+        }
 
 
 def sample_treebank(name: str) -> Treebank:

@@ -14,6 +14,7 @@ class Output:
         self.checkpoints = root / "checkpoints"
         self.predictions = root / "predictions"
         self.dev_predictions = root / "dev-predictions"
+        self.labels = root / "labels"
         self.workers = root / "workers"
         self.locks = root / "locks"
         self.report = root / "report"

@@ -1,13 +1,24 @@
 """Turn a choice of treebanks, recipes, sizes and samples into the grid's list of runs."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from experiments._papers import study as paper
-from experiments._running.datasets import Dataset
-from experiments._running.records import Configuration, Sampling, dump, hash_files
+from experiments._running.datasets import Dataset, Teacher
+from experiments._running.records import (
+    TEACHER,
+    UNLABELLED,
+    Configuration,
+    Sampling,
+    dump,
+    hash_contents,
+    hash_files,
+    hash_path,
+)
 from experiments._running.runner import Run, say
 from jaxparse import JaxparseError, Recipe
-from jaxparse.treebank import Treebank, TreebankError, download_treebank
+from jaxparse.treebank import Treebank, TreebankError, download_treebank, find_files
 
 # On 150 sentences most of the time goes into compiling, so one batch shape is the fastest.
 SAMPLE_SETTINGS = ("training.buckets=1", "training.epochs=10")
@@ -89,6 +100,23 @@ def plan_runs(
                     f"of {dataset.fingerprint.treebank} in sample {sample}"
                 )
     return runs
+
+
+def as_students(runs: Sequence[Run], teacher: Path, unlabelled: tuple[Path, ...]) -> list[Run]:
+    """Returns the runs with a teacher. Other weights or other text make other runs."""
+    if not teacher.exists():
+        raise JaxparseError(f"--teacher {teacher}: there is no such folder or archive")
+    # A model's manifest has the checksums of its weights.
+    model = hash_path(teacher)
+    text = hash_contents(map(Path, find_files(unlabelled, format="text")))
+    return [
+        dataclasses.replace(
+            run,
+            configuration=run.configuration.with_file(TEACHER, model).with_file(UNLABELLED, text),
+            teacher=Teacher(teacher, unlabelled),
+        )
+        for run in runs
+    ]
 
 
 def _require_test_tags(dataset: Dataset, column: str) -> None:

@@ -22,6 +22,8 @@ from jaxparse import JaxparseError, Recipe, upgrade
 FORMAT_VERSION = 2
 # The keys of `Configuration.files`: the settings that may name a file, and a user's own modules.
 FILE_SETTINGS, CODE = ("embeddings.vectors", "pretrained.name"), "code"
+# And those of a student's teacher and text.
+TEACHER, UNLABELLED = "teacher", "unlabelled"
 
 Sampling = Literal["random", "strided"]
 
@@ -86,7 +88,7 @@ class Configuration(_Frozen):
     size: float = pydantic.Field(default=1.0, gt=0, le=1)
     sampling: Sampling | None = None
     sample: int = 0
-    # Hashes of the vectors' file, the encoder's folder and a user's code, if the run has any.
+    # Hashes of the vectors' file, the encoder's folder, a user's code, a teacher and its text.
     files: dict[str, str] = {}
     # Other treebanks that the model learns too, whole, and is not tested on.
     together_with: tuple[DataFingerprint, ...] = ()
@@ -143,6 +145,7 @@ class Configuration(_Frozen):
         """A name for this run's files. It is for people; runs are matched by their contents."""
         parts = [self.data.treebank, self.recipe["name"]]
         parts += [f"with_{other.treebank}" for other in self.together_with[:1]]
+        parts += ["student"] * (TEACHER in self.files)
         if self.data.fold:
             parts.append(f"fold{self.data.fold.index}")
         if self.sampling:
@@ -216,9 +219,14 @@ def hash_files(recipe: Recipe) -> dict[str, str]:
         # Unlike Path's, this `expanduser` lets an unknown user pass, for training to report.
         path = Path(os.path.expanduser(settings.get(key) or ""))  # noqa: PTH111
         if settings.get(key) and path.exists():
-            files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
-            hashes[key] = _sha256([_hash_file(file) for file in files if file.is_file()])
+            hashes[key] = hash_path(path)
     return hashes
+
+
+def hash_path(path: Path) -> str:
+    """Returns one hash for a file, or for the files that lie directly in a folder."""
+    files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
+    return _sha256([_hash_file(file) for file in files if file.is_file()])
 
 
 def hash_contents(files: Iterable[Path]) -> str:
@@ -232,8 +240,9 @@ def file_versions(runs: Sequence[Configuration]) -> list[list[str]]:
     Versions count from 1, in the order of the runs.
     """
     versions: list[list[str]] = [[] for _ in runs]
-    settings = [flatten_dict(run.recipe, sep=".") for run in runs]
+    settings = [flatten_dict(r.recipe, sep=".") | {TEACHER: TEACHER in r.files} for r in runs]
     named_by = {key: (key,) for key in FILE_SETTINGS} | {CODE: ("encoder.kind", "scorer.kind")}
+    named_by |= dict.fromkeys([TEACHER, UNLABELLED], (TEACHER,))
     for key, naming in named_by.items():
         names = [tuple(map(own.get, naming)) for own in settings]
         files = [(name, run.files.get(key)) for name, run in zip(names, runs, strict=True)]

@@ -16,7 +16,7 @@ import filelock
 import jax
 
 import jaxparse
-from experiments._running.datasets import Dataset, sample_indices
+from experiments._running.datasets import Dataset, Teacher, sample_indices
 from experiments._running.environment import describe_environment, process_peak_memory
 from experiments._running.files import Output, write_atomically
 from experiments._running.records import (
@@ -51,6 +51,7 @@ class Run:
     label: str = ""
     # When the source of its own encoder or scorer was last changed, as a timestamp.
     code_edited: float = 0
+    teacher: Teacher | None = None
 
     @property
     def training_sentences(self) -> Sequence[Sentence]:
@@ -73,6 +74,7 @@ class Run:
         run = self.configuration
         parts = [f"{self.label or run.recipe['name']} on {run.data.treebank}"]
         parts += [f"with {other.treebank}" for other in run.together_with]
+        parts += ["as a student"] * (self.teacher is not None)
         if run.data.fold:
             parts.append(f"fold {run.data.fold.index}")
         if run.sampling:
@@ -84,9 +86,8 @@ class Run:
         recipe = self.recipe.override(settings)
         fields = dict(self.configuration) | {"recipe": dump(recipe)}
         configuration = Configuration.model_validate(fields)
-        return Run(
-            configuration, self.dataset, recipe, f"{self.label or recipe.name} {label}".rstrip()
-        )
+        label = f"{self.label or recipe.name} {label}".rstrip()
+        return dataclasses.replace(self, configuration=configuration, recipe=recipe, label=label)
 
 
 def say(message: str) -> None:
@@ -240,7 +241,8 @@ def _train_and_score(run: Run, out: Output, stem: str, folder: Path, evaluate: E
     recipe, data = run.recipe, run.dataset
     start = time.perf_counter()
     # The folder is named after this very configuration, so an earlier attempt in it is resumed.
-    result = jaxparse.train(recipe, *run.train_and_dev(), out=folder)
+    teaching = run.teacher.arguments(data, out.labels) if run.teacher else {}
+    result = jaxparse.train(recipe, *run.train_and_dev(), out=folder, **teaching)
     trained = time.perf_counter()
     predicted_dev, dev = evaluate(result.parser, recipe, data.dev) if data.dev else ((), None)
     validated = time.perf_counter()

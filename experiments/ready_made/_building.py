@@ -9,7 +9,7 @@ from typing import Annotated
 import tyro
 
 import jaxparse
-from experiments._running.datasets import load_dataset
+from experiments._running.datasets import Teacher, load_dataset
 from jaxparse import JaxparseError, Recipe
 from jaxparse.treebank import download_treebank, find_treebanks
 
@@ -65,10 +65,8 @@ def build(
     if teacher is None:
         recipe = Recipe.named("pipeline").override({"pretrained": encoder}, TEACHER, teacher_set)
         jaxparse.train(recipe, data.train, data.dev, out=(teacher := str(out / "teacher")))
-    run, labels = out / "student", out / "labels"
-    jaxparse.train(
-        student, data.train, data.dev, out=run, teacher=teacher, unlabelled=text, labels=labels
-    )
+    run, teaching = out / "student", Teacher(teacher, text).arguments(data, out / "labels")
+    jaxparse.train(student, data.train, data.dev, out=run, **teaching)
 
     archive, folder = out / f"{name}.zip", out / name
     licence = licence or found.licence

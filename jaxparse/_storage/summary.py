@@ -33,7 +33,7 @@ class Teaching:
         texts: The names of the files that it labelled, without their folders.
         sentences: The model-labelled sentences trained on.
         words: Their words.
-        overlapping: Sentences left out because they overlap dev sentences.
+        overlapping: Sentences left out because they overlap dev or excluded sentences.
     """
 
     teacher: str

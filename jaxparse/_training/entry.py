@@ -26,6 +26,7 @@ from jaxparse._training.plan import check_hosts_agree, named_recipe, plan_run, w
 from jaxparse._training.progress import Progress
 from jaxparse._training.saving import Destination
 from jaxparse._training.teacher import LABELS, label, read_pieces
+from jaxparse.treebank import Sentence
 
 PathLike = str | os.PathLike[str]
 
@@ -58,6 +59,7 @@ def train(
     teacher: Parser | PathLike | None = None,
     unlabelled: PathLike | Iterable[PathLike] = (),
     labels: PathLike | None = None,
+    exclude: Iterable[Sentence] = (),
     as_treebank: str | None = None,
     encoding: str | None = None,
     overwrite: bool = False,
@@ -83,6 +85,7 @@ def train(
         unlabelled: The files and folders for it to label: a paragraph or a sentence a line, or
             files of CoNLL-U whose words it is to keep.
         labels: The folder that keeps its labels, which students may share, if not `out/labels`.
+        exclude: Sentences, such as a test set, whose text is dropped from the labels as dev's is.
         as_treebank: Which of its treebanks `teacher` labels as, or without one, `init` starts as.
         encoding: That of the unlabelled files, if it is not UTF-8.
         overwrite: Whether to start afresh, and replace any model in `out` when the run ends.
@@ -117,7 +120,7 @@ def train(
                 student=first,
             )
             largest_of_hosts(0)  # No host reads a file that another may yet replace.
-            return found
+            return found._replace(excluded=tuple(exclude))
 
         init_as = None if pieces else as_treebank
         plan = plan_run(asked, train, dev, weights, init, begun, teach if pieces else None, init_as)

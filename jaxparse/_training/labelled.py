@@ -25,12 +25,14 @@ class Labels(NamedTuple):
     files: Sequence[Path]
     teacher: str
     texts: tuple[str, ...]
+    # Sentences besides the dev ones whose text the student must not see.
+    excluded: Sequence[Sentence] = ()
 
 
 class Labelled(NamedTuple):
     sentences: list[Sentence]
     summary: Teaching
-    # A hash of the files.
+    # A hash of the files, and of what is excluded from them.
     digest: bytes
 
 
@@ -41,10 +43,12 @@ def read_labelled(
     fits: Callable[[Sentence], bool],
 ) -> Labelled:
     """Returns each sentence once if it `fits`, is not in the gold data and does not overlap dev."""
+    dev = [*dev, *labels.excluded]
     in_dev = {"".join(_words(sentence)) for sentence in dev}
     dev_runs = {run for sentence in dev for run in _runs(_words(sentence))}
     seen = {"".join(_words(sentence)) for sentence in train}
     kept, overlapping, digest = [], 0, hashlib.sha256()
+    digest.update("\n".join(" ".join(each.forms) for each in labels.excluded).encode())
     with doing("reading the teacher's labels"):
         for file in labels.files:
             digest.update(file.read_bytes())

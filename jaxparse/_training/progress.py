@@ -38,7 +38,7 @@ class Progress:
             self._say(f"  from {name}: {sentences:,}")
         if taught := summary.teaching:
             self._say(f"  model-labelled: {taught.sentences:,} sentences, {taught.words:,} words")
-            self._say(f"  model-labelled, and left out for overlapping dev: {taught.overlapping:,}")
+            self._say(f"  model-labelled, and left out as dev or test text: {taught.overlapping:,}")
         if summary.partial:
             self._say(f"  partial, with some HEAD or DEPREL missing: {summary.partial:,}")
         if summary.held_out:

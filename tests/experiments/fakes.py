@@ -55,7 +55,7 @@ class Trainer:
         self.calls = []
         self.errors = {}
 
-    def __call__(self, recipe, train, dev=None, *, out=None):
+    def __call__(self, recipe, train, dev=None, *, out=None, **teaching):
         own = next(iter(train.values())) if isinstance(train, dict) else train
         indices = [int(sentence.forms[1][3:]) for sentence in own if "dog" in sentence.forms[1]]
         self.calls.append(
@@ -65,6 +65,7 @@ class Trainer:
                 indices=indices,
                 dev=dev,
                 out=out,
+                teaching=teaching,
             )
         )
         if recipe.name in self.errors:

@@ -61,6 +61,49 @@ def test_a_run_may_learn_other_treebanks_whole_and_has_a_column_of_its_own(
     assert "with=large" in (out / "report" / "report.md").read_text(encoding="utf-8")
 
 
+def test_a_student_is_a_run_of_its_own_for_each_teacher_and_text(
+    run_grid, trainer, data, tmp_path, out, records
+):
+    teacher, text = tmp_path / "teacher.zip", tmp_path / "texts" / "news.txt"
+    text.parent.mkdir()
+    teacher.write_text("weights")
+    text.write_text("It came late.")
+    command = "--data", data, ONE, "--teacher", teacher, "--unlabelled", text.parent
+    assert run_grid(*command[:3]).status == 0
+    assert "as a student" in run_grid(*command, "--seeds 2").stderr
+    alone, *students = trainer.take()
+    test = list(treebank.read(*treebank.find_treebanks(data)[0].test))
+    given = {"teacher": teacher, "unlabelled": (text.parent,), "labels": out / "labels"}
+    assert alone.teaching == {}
+    assert [call.teaching for call in students] == [given | {"exclude": test}] * 2
+    assert "student=true" in (out / "report" / "report.md").read_text(encoding="utf-8")
+    assert not any(str(tmp_path) in record.model_dump_json() for record in records())
+
+    assert "Skipping 1 of 1" in run_grid(*command).stderr
+    for file in (text, teacher):
+        file.write_text("Another.")
+        assert run_grid(*command).status == 0
+        assert len(trainer.take()) == 1
+    report = (out / "report" / "report.md").read_text(encoding="utf-8")
+    assert "teacher.version=2" in report
+    assert "unlabelled.version=2" in report
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--teacher model", "go together"),
+        ("--unlabelled text", "go together"),
+        ("--teacher model --unlabelled text --folds 2", "may have learnt"),
+        ("--teacher model --unlabelled text", "no such folder or archive"),
+    ],
+)
+def test_a_teacher_that_cannot_serve_is_refused(run_grid, trainer, data, flags, cause):
+    result = run_grid("--data", data, ONE, flags)
+    assert (result.status, trainer.calls) == (1, [])
+    assert cause in result.stderr
+
+
 def test_with_no_data_the_six_systems_run_on_the_sample(run_grid, trainer):
     result = run_grid()
     assert result.status == 0

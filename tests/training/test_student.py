@@ -115,6 +115,33 @@ def test_repeats_gold_sentences_and_overlaps_with_dev_are_left_out(tmp_path):
         planned(tmp_path, dev, recipe="default", dev=dev)
 
 
+def test_excluded_sentences_are_left_out_too_and_make_another_run(tmp_path, monkeypatch):
+    test, other = labelled("It came late ."), labelled("zebra quokka")
+    treebank.write([test, other], tmp_path / "labels.conllu")
+    (tmp_path / "text.txt").write_text("It came late.")
+    labels, plans = Labels([tmp_path / "labels.conllu"], "teacher", ("text.txt",)), []
+
+    def stop(plan, overwrite):
+        plans.append(plan)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("jaxparse._training.entry.label", lambda *_, **__: labels)
+    monkeypatch.setattr("jaxparse._training.entry.check_hosts_agree", stop)
+    for exclude in ([], [test]):
+        with pytest.raises(KeyboardInterrupt):
+            jaxparse.train(
+                tiny("default"),
+                TRAIN,
+                DEV,
+                teacher="en",
+                unlabelled=tmp_path / "text.txt",
+                exclude=exclude,
+            )
+    kept = [[s.forms for s in plan.stages[0].corpus.labelled_sentences] for plan in plans]
+    assert kept == [[test.forms, other.forms], [other.forms]]
+    assert plans[0].data != plans[1].data
+
+
 def test_words_that_differ_in_a_vowel_sign_do_not_overlap(tmp_path):
     [own] = planned(tmp_path, [labelled("काम")], recipe="default", dev=[labelled("कम")])
     assert len(own.corpus.labelled_sentences) == 1
