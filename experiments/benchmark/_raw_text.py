@@ -12,13 +12,15 @@ from typing import NamedTuple
 from experiments._reporting.formats import escape_markdown
 from experiments.benchmark import _models, _raw_text_systems
 from experiments.benchmark._process import CAN_PIN, one_core, run_process
-from experiments.benchmark._raw_text_chart import accuracy_by_speed
+from experiments.benchmark._raw_text_chart import TEST_LAS, Point, accuracy_by_speed
 from experiments.benchmark._section import Report, Settings, figure, progress
 from jaxparse import evaluation, treebank
 from jaxparse.treebank import Sentence
 
 RECIPES = ("pipeline-fast", "pipeline")
 METRICS = ("Words", "Sentences", "UPOS", "XPOS", "Lemmas", "LAS")
+# Peers that are not run, by treebank: their published test LAS, and speed as a share of spaCy's.
+PUBLISHED = {"en_ewt": [("Stanza 1.5.1, as published", 86.8, 0.1)]}
 # The corpus has so many words, as white space counts them, if the texts have enough.
 WORDS = 240_000
 CALLS = 300
@@ -50,12 +52,12 @@ class System(NamedTuple):
 
 def measure(settings: Settings) -> Report:
     data = _models.load_data(settings)
-    gold = list(treebank.read(settings.gold, trees=True) if settings.gold else data.test)
+    test = data.test[: 3 if settings.trial else None]
+    gold = list(treebank.read(settings.gold, trees=True)) if settings.gold else test
     gold = gold[:3] if settings.trial else gold
     corpus = mixed(settings.text, 100 if settings.trial else WORDS)
     texts = {
         "corpus": corpus or treebank.running_text(gold),
-        "gold": treebank.running_text(gold),
         "calls": "\n".join(sentence.text for sentence in gold[:: -(-len(gold) // CALLS)]),
         "one": "The council voted on Tuesday.",
     }
@@ -72,10 +74,14 @@ def measure(settings: Settings) -> Report:
             if settings.spacy:
                 raise
         accuracy = {each: _accuracy(each, gold, folder) for each in systems}
+        for each in (each for each in systems if each.model):
+            on_test = accuracy[each] if gold == test else _accuracy(each, test, folder)
+            accuracy[each][TEST_LAS] = on_test["LAS"]
         times: dict[System, Times] = {each: collections.defaultdict(list) for each in systems}
         for turn, each in enumerate(progress(systems * settings.rounds, "raw text")):
             _take_turn(each, folder, times[each], folder / f"empty-{turn}")
-    return _report(times, accuracy, len(texts["corpus"].split()), sum(map(len, gold)))
+    sizes = len(texts["corpus"].split()), sum(map(len, gold))
+    return _report(times, accuracy, *sizes, data.fingerprint.treebank)
 
 
 def mixed(files: Sequence[Path], words: int) -> str:
@@ -92,6 +98,7 @@ def mixed(files: Sequence[Path], words: int) -> str:
 
 def _accuracy(system: System, gold: Sequence[Sentence], folder: Path) -> dict[str, float]:
     """Returns F1 from the gold text. spaCy's trees follow another scheme, and get no LAS."""
+    (folder / "gold").write_text(treebank.running_text(gold), encoding="utf-8")
     with one_core():
         system.parse(folder / "gold", folder / "out", folder / "cache")
     metrics = evaluation.score(gold, treebank.read(folder / "out")).metrics
@@ -119,7 +126,11 @@ def _take_turn(system: System, folder: Path, times: Times, empty: Path) -> None:
 
 
 def _report(
-    times: dict[System, Times], accuracy: dict[System, dict[str, float]], words: int, scored: int
+    times: dict[System, Times],
+    accuracy: dict[System, dict[str, float]],
+    words: int,
+    scored: int,
+    tested_on: str,
 ) -> Report:
     medians = {s: {run: statistics.median(t) for run, t in own.items()} for s, own in times.items()}
     spacy = next((own for system, own in medians.items() if not system.model), {})
@@ -130,13 +141,13 @@ def _report(
         return f"{shown}, {rival / seconds:.2f}x" if seconds and rival else shown
 
     runs = ["corpus", "words per second", "all cores", "new process", "empty cache", "warm call"]
-    table = [["system", *METRICS, *runs]]
+    table = [["system", *METRICS, TEST_LAS, *runs]]
     for system, own in medians.items():
         rival = spacy if system.model else {}
         table.append(
             [
                 escape_markdown(system.name),
-                *(figure(accuracy[system].get(name)) for name in METRICS),
+                *(figure(accuracy[system].get(name)) for name in (*METRICS, TEST_LAS)),
                 timed(own["one core"], rival.get("one core")),
                 f"{words / own['one core']:,.0f}",
                 timed(own.get("all cores"), own["one core"]),
@@ -145,10 +156,11 @@ def _report(
                 timed(own["warm call"], rival.get("warm call"), " ms"),
             ]
         )
-    facts = {"words": words, "scored_words": scored, "pinned": CAN_PIN}
+    facts = {"words": words, "scored_words": scored, "treebank": tested_on, "pinned": CAN_PIN}
     figures = [{"system": s.name, **facts, "f1": accuracy[s], "seconds": times[s]} for s in times]
     notes = (
-        f"The scores are F1 from the running text of {scored:,} gold words. The corpus has "
+        f"The scores are F1 from the running text of {scored:,} gold words, and the test LAS "
+        f"is on {escape_markdown(tested_on)}. The corpus has "
         f"{words:,} words, as white space counts them, and is timed as a whole command from file "
         "to file. So is one sentence in a new process, also with an empty cache of compiled "
         "programs. A warm call parses one gold sentence. Times are medians, on "
@@ -160,6 +172,7 @@ def _report(
             else f"spaCy with {_raw_text_systems.SPACY_MODEL} is not installed; see --spacy."
         )
     )
-    speeds = {system.name: words / own["one core"] for system, own in medians.items()}
-    chart = accuracy_by_speed(speeds, {system.name: f1 for system, f1 in accuracy.items()})
-    return Report("Raw text", table, notes, figures, chart=chart)
+    points = [Point(s.name, words / own["one core"], accuracy[s]) for s, own in medians.items()]
+    for name, las, share in PUBLISHED.get(tested_on, []) if spacy else []:
+        points.append(Point(name, share * words / spacy["one core"], {TEST_LAS: las}, False))
+    return Report("Raw text", table, notes, figures, chart=accuracy_by_speed(points, tested_on))

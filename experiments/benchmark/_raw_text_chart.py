@@ -1,32 +1,51 @@
-"""Accuracy against speed, in the scores that mean the same for every system."""
+"""Accuracy against speed, in the scores that mean the same for every system that has them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
 from experiments._reporting.charts import as_png
 from jaxparse.display import printable
 
-PANELS = ("Sentences", "UPOS", "XPOS", "Lemmas")
+TEST_LAS = "Test LAS"
+PANELS = (TEST_LAS, "Sentences", "UPOS", "XPOS", "Lemmas")
 
 
-def accuracy_by_speed(speeds: Mapping[str, float], f1: Mapping[str, Mapping[str, float]]) -> bytes:
-    """Both are by the system's name, and speeds are in words a second."""
-    figure = Figure(figsize=(8, 3), layout="constrained")
+class Point(NamedTuple):
+    name: str
+    words_per_second: float
+    f1: Mapping[str, float]
+    is_measured: bool = True
+
+
+def accuracy_by_speed(points: Sequence[Point], treebank: str) -> bytes:
+    """Returns a PNG. `TEST_LAS` is on that treebank, and published figures have hollow marks."""
+    figure = Figure(figsize=(9, 3.2), layout="constrained")
     panels = figure.subplots(ncols=len(PANELS), sharex=True, sharey=True)
+    fastest = max(point.words_per_second for point in points)
     for axes, metric in zip(panels, PANELS, strict=True):
-        points = [
-            axes.plot(speed / 1000, f1[name].get(metric, float("nan")), "os^D"[index % 4], ms=8)[0]
-            for index, (name, speed) in enumerate(speeds.items())
+        marks = [
+            axes.plot(
+                point.words_per_second / 1000,
+                point.f1.get(metric, float("nan")),
+                "os^D"[index % 4],
+                ms=8,
+                fillstyle="full" if point.is_measured else "none",
+                clip_on=False,
+            )[0]
+            for index, point in enumerate(points)
         ]
-        axes.set(title=metric, xlim=(0, max(speeds.values()) / 850), axisbelow=True)
+        title = f"LAS, {printable(treebank)} test" if metric == TEST_LAS else metric
+        axes.set_title(title, parse_math=False)
+        axes.set(xlim=(0, fastest / 850), axisbelow=True)
         axes.grid(color="0.9")
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel("F1 from raw text")
     panels[0].set_ylim(top=100)
     figure.supxlabel("thousand words a second, as a whole command on one core", fontsize="medium")
-    names = [printable(name) for name in speeds]
-    legend = figure.legend(points, names, loc="outside upper center", ncols=3, frameon=False)
+    names = [printable(point.name) for point in points]
+    legend = figure.legend(marks, names, loc="outside upper center", ncols=4, frameon=False)
     for text in legend.get_texts():
         text.set_parse_math(False)
     return as_png(figure)

@@ -22,15 +22,25 @@ def test_ratios_are_to_spacy_and_for_all_cores_to_one_core():
         ours: {"one core": [9, 10, 20], "all cores": [5], "new process": [2], "empty cache": [4]},
     }
     times[ours]["warm call"] = [0.002]
-    report = _raw_text._report(times, {spacy: {"Words": 99.0}, ours: {"LAS": 80.0}}, 1000, 10)
+    accuracy = {spacy: {"Words": 99.0}, ours: {"LAS": 80.0, "Test LAS": 81.0}}
+    report = _raw_text._report(times, accuracy, 1000, 10, "en_sample")
     assert " | ".join(report.table[1]) == (
-        "spaCy | 99.0 | - | - | - | - | - | 30.00 s | 33 | - | 1.00 s | - | 6.00 ms"
+        "spaCy | 99.0 | - | - | - | - | - | - | 30.00 s | 33 | - | 1.00 s | - | 6.00 ms"
     )
     assert " | ".join(report.table[2][6:]) == (
-        "80.0 | 10.00 s, 3.00x | 100 | 5.00 s, 2.00x | 2.00 s, 0.50x | 4.00 s, 0.25x | "
+        "80.0 | 81.0 | 10.00 s, 3.00x | 100 | 5.00 s, 2.00x | 2.00 s, 0.50x | 4.00 s, 0.25x | "
         "2.00 ms, 3.00x"
     )
     assert report.chart.startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(("name", "published"), [("en_ewt", [(10, False)]), ("en_gum", [])])
+def test_a_published_peer_is_drawn_for_its_own_treebank_and_marked(monkeypatch, name, published):
+    monkeypatch.setattr(_raw_text, "accuracy_by_speed", lambda points, _: points)
+    spacy = System("spaCy", sys.executable, None)
+    times = {spacy: {"one core": [10], "new process": [1], "warm call": [1]}}
+    points = _raw_text._report(times, {spacy: {}}, 1000, 10, name).chart
+    assert [(p.words_per_second, p.is_measured) for p in points] == [(100, True), *published]
 
 
 def test_spacys_second_sentence_counts_its_heads_from_its_own_start(tmp_path):
