@@ -4,6 +4,7 @@ docs_dir: ..
 exclude_docs: |
   /*
   !/README.md
+  !/CHANGELOG.md
   !/LICENSE
   !/docs/
   /docs/*.py
@@ -41,30 +42,25 @@ nav:
       - docs/tutorials/questions.md
       - docs/tutorials/own-model.md
       - docs/tutorials/the-study.md
-  - Parsers:
-      - docs/training.md
       - docs/small-treebank.md
+  - Parsers:
       - docs/parsing.md
-      - docs/commands.md
-      - docs/pipeline.md
-      - docs/chinese.md
-      - docs/annotating.md
+      - docs/training.md
       - docs/recipes.md
-      - docs/pretrained.md
+      - docs/data.md
+      - docs/annotating.md
       - docs/checkpoints.md
-      - docs/hardware.md
-      - docs/server.md
       - docs/interop.md
   - Building blocks:
       - docs/decoders.md
       - docs/models.md
-  - Data:
-      - docs/data.md
-      - docs/scores.md
+      - docs/hardware.md
   - Experiments:
       - docs/experiments.md
+      - docs/papers.md
       - docs/results.md
       - docs/benchmarks.md
   - The project:
-      - docs/reference.md
       - docs/architecture.md
+      - docs/reference.md
+      - CHANGELOG.md

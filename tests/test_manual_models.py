@@ -1,4 +1,4 @@
-"""The examples of docs/models.md, and the names in it and in docs/architecture.md."""
+"""The examples of docs/models.md, and the names in it and in docs/papers.md."""
 
 import re
 
@@ -40,7 +40,7 @@ def test_every_public_name_is_described():
 
 
 def test_the_functions_of_the_papers_equations_exist():
-    text = (ROOT_FOLDER / "docs" / "architecture.md").read_text(encoding="utf-8")
+    text = (ROOT_FOLDER / "docs" / "papers.md").read_text(encoding="utf-8")
     places = re.findall(r"`([\w.]+)` in `([\w/]+\.py)`", text.partition("papers' equations")[2])
     assert len(places) > 15
     for name, path in places:

@@ -1,4 +1,34 @@
-"""A vocabulary as `model.json` holds it."""
+"""A vocabulary as `model.json` holds it.
+
+A model has those of these vocabularies that its recipe needs. Tabs separate a symbol's fields.
+
+- `words`, `tags`, `ngrams`, `morphology`, `vectors`, `prefixes`: the inputs. Their ids start at 3,
+  after padding, the unknown symbol and the root.
+- `rare_words`: a student's gold words that have no vector.
+- `blank_columns`: those of `lemmas` and `feats` that much of the training data lacked, and that
+  input may therefore lack.
+- `labels`, `predicted_tags`, `xpos`, `feats`, `supertags`: the classes that the network scores. A
+  label's count is of the words that are not roots.
+- `root_labels`: the labels of roots. If there are several, they are among `labels` too.
+- `roots`: how many sentences had each number of roots.
+- `forbidden`, `attested`: the facts of `_model/heads/constraints.py`.
+- `combinations`: the UPOS, XPOS and FEATS that words had together. An empty field allows any cell.
+- `lemmas`: each form, tag and lemma of the training data.
+- `labels_without_lemma`: the labels whose words never had a lemma.
+- `lemma_rules`: the fields of each `Rule` that the network scores. `lemma` and one more field stand
+  for a whole lemma.
+- `lemma_evidence`: how many distinct forms with an ending or a tag had each pair of affixes, and
+  how many with a tag and a shape had each casing.
+- `lemma_joint`: the mark between a lemma's pieces, and the characters that fuse two pieces.
+- `joint_weights`: in place of counts, the weights that place those marks, in hundredths.
+- `dictionary`: the training words with their tags, and a tokeniser's multiword tokens with their
+  words.
+- `spaced_words`: a tokeniser's training words that hold a space.
+- `cut_scripts`, `cut_runs`: the scripts that a tokeniser reads in single characters, with `*` for
+  all, and the runs of letters that it cuts in other scripts.
+- `edits`: the changes that split a multiword token. Each has three lines: the text before, the
+  character removed and the text after.
+"""
 
 import hashlib
 import json
