@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from jaxparse._storage.upgrade import upgrade
     from jaxparse._text.reader import Document
     from jaxparse._training.entry import TrainingResult, train
+    from jaxparse._training.lockstep import train_in_lockstep
     from jaxparse._version import version
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "enable_compilation_cache",
     "share",
     "train",
+    "train_in_lockstep",
     "tune_memory",
     "upgrade",
     "version",
@@ -44,6 +46,7 @@ _HOMES = {
     "enable_compilation_cache": "_runtime.cache",
     "share": "_sharing.entry",
     "train": "_training.entry",
+    "train_in_lockstep": "_training.lockstep",
     "tune_memory": "_runtime.allocator",
     "upgrade": "_storage.upgrade",
     "version": "_version",

@@ -137,6 +137,8 @@ def runs_csv(rows: Sequence[Row]) -> CsvLines:
             "seed": record.configuration.replicate.seed,
             "fold": record.configuration.replicate.fold if row.folds else None,
             "checkpoint": record.checkpoint,
+            # So many runs shared the time of their steps.
+            "lockstep": getattr(record.training, "lockstep", 1),
         }
 
     runs = [

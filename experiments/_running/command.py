@@ -43,6 +43,9 @@ class Options:
     """Change the recipes, as in encoder.layers=3 training.seed=1."""
     seeds: Annotated[int, tyro.conf.arg(metavar="N")] = 1
     """Train each system with so many seeds, counting up from training.seed."""
+    lockstep: Annotated[int | None, tyro.conf.arg(metavar="N")] = None
+    """Train up to N seeds, samples and folds of a system in one program. By default 16 on an
+    accelerator, and 1 on a CPU."""
     no_punct: bool = False
     """Leave punctuation out of the dev and test scores."""
     punct_tags: Annotated[tuple[str, ...], tyro.conf.arg(metavar="TAG ...")] = ()
@@ -98,7 +101,8 @@ class Options:
         folder = next(path for path in (self.out, *self.out.absolute().parents) if path.exists())
         if not folder.is_dir() or not (self.dry_run or os.access(folder, os.W_OK)):
             raise JaxparseError(f"--out {self.out}: {folder} is not a folder that can be written")
-        for flag, count in [("--seeds", self.seeds), ("--workers", self.workers)]:
+        counts = {"--seeds": self.seeds, "--lockstep": self.lockstep, "--workers": self.workers}
+        for flag, count in counts.items():
             if count is not None and count < 1:
                 raise JaxparseError(f"{flag} must be at least 1, not {count}")
         if self.workers and not self.launcher:
@@ -212,7 +216,7 @@ class Experiment(Generic[Own]):
         out.records.mkdir(parents=True, exist_ok=True)
         if WORKER in os.environ:
             pending = {stem: run for stem, run in own.items() if runner.is_open(out, stem)}
-            failed = runner.execute(pending, out, self.evaluate)
+            failed = runner.execute(pending, out, self.evaluate, options.lockstep)
             if options.launcher == "local":  # The launching process writes the report.
                 return 1 if failed else 0
         elif (pending := runner.open_runs(own, out, force=options.force)) and options.launcher:
@@ -222,7 +226,7 @@ class Experiment(Generic[Own]):
                 return 0
             failed = _share_out(command, pending, options)
         else:
-            failed = runner.execute(pending, out, self.evaluate)
+            failed = runner.execute(pending, out, self.evaluate, options.lockstep)
 
         # With one report at a time, the last worker's covers all the runs.
         with filelock.FileLock(out.locks / "report.lock", fallback_to_soft=False):

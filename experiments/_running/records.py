@@ -194,6 +194,7 @@ class Record(_Versioned):
     finished: str
     environment: dict[str, Any]
     # Wall-clock time by stage, compilation included. A resumed run has at least its epochs' time.
+    # The runs of `training.lockstep` each have an equal share of their common steps' time.
     seconds: dict[str, float]
     # A high-water mark, so it covers the earlier runs of the same process too.
     process_peak_memory_bytes: int | None

@@ -1,9 +1,11 @@
-"""Carry out runs one after another: skip the recorded ones, record the rest, survive failures."""
+"""Carry out runs, alone or in lockstep: skip recorded ones, record the rest, survive failures."""
 
 import contextlib
 import dataclasses
 import datetime
+import functools
 import gc
+import itertools
 import shutil
 import sys
 import time
@@ -34,6 +36,8 @@ from jaxparse.display import printable
 from jaxparse.treebank import Sentence
 
 USER_ERRORS = (jaxparse.JaxparseError, OSError)
+# The most replicates that an accelerator trains in lockstep, unless the command says otherwise.
+LOCKSTEP = 16
 
 # Predicts and scores one split. Experiments differ in what the parser is given and in the measures.
 Evaluate = Callable[
@@ -138,19 +142,53 @@ def open_runs(runs: Mapping[str, Run], out: Output, *, force: bool) -> dict[str,
     return pending
 
 
-def execute(runs: Mapping[str, Run], out: Output, evaluate: Evaluate) -> list[Run]:
+def execute(
+    runs: Mapping[str, Run], out: Output, evaluate: Evaluate, lockstep: int | None
+) -> list[Run]:
     """Carries out the runs that no other worker has taken, and returns those that failed."""
-    failed = []
-    for number, (stem, run) in enumerate(runs.items(), start=1):
-        say(f"[{number}/{len(runs)}] {run}")
+    failed, titles = [], (f"[{number}/{len(runs)}]" for number in itertools.count(1))
+
+    def attempt(stem: str, title: str, *, is_alone: bool) -> None:
+        run = runs[stem]
+        say(f"{title} {run}")
         try:
-            say(_claim_and_run(run, out, stem, evaluate))
+            verdict = _claim_and_run(run, out, stem, evaluate)
         except Exception as error:
             if not isinstance(error, USER_ERRORS):
                 traceback.print_exc()
-            say(f"Failed: {run}: {_cause(error)}")
+            verdict = f"Failed: {run}: {_cause(error)}"
             failed.append(run)
+        say(verdict if is_alone else f"{title} {verdict}")
+
+    for group in _in_groups(runs, lockstep):
+        if len(group) == 1:
+            attempt(group[0], next(titles), is_alone=True)
+        else:
+            named = zip(group, titles, strict=False)
+            jaxparse.train_in_lockstep(
+                {t: functools.partial(attempt, stem, t, is_alone=False) for stem, t in named}
+            )
     return failed
+
+
+def _in_groups(runs: Mapping[str, Run], lockstep: int | None) -> list[list[str]]:
+    """Gathers the seeds, samples and folds of each system, in the order of each group's first."""
+    groups: list[list[str]] = []
+    filling: dict[Any, list[str]] = {}
+    for stem, run in runs.items():
+        own = run.configuration
+        system = own.data.corpus, own.size, *own.changes(None), *own.files.values()
+        if system not in filling or len(filling[system]) == (lockstep or _usual_lockstep(run)):
+            filling[system] = []
+            groups.append(filling[system])
+        filling[system].append(stem)
+    return groups
+
+
+def _usual_lockstep(run: Run) -> int:
+    """A CPU would lose its kernels. Each run holds its own transformer and labelled text."""
+    is_large = run.teacher or run.recipe.pretrained.name
+    return 1 if is_large or jax.default_backend() == "cpu" else LOCKSTEP
 
 
 def outcome(out: Output, stem: str) -> str | None:
@@ -239,7 +277,6 @@ def _release_memory() -> None:
 
 def _train_and_score(run: Run, out: Output, stem: str, folder: Path, evaluate: Evaluate) -> Record:
     recipe, data = run.recipe, run.dataset
-    start = time.perf_counter()
     # The folder is named after this very configuration, so an earlier attempt in it is resumed.
     teaching = run.teacher.arguments(data, out.labels) if run.teacher else {}
     result = jaxparse.train(recipe, *run.train_and_dev(), out=folder, **teaching)
@@ -258,7 +295,7 @@ def _train_and_score(run: Run, out: Output, stem: str, folder: Path, evaluate: E
         finished=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         environment=describe_environment(),
         seconds={
-            "train": round(max(trained - start, sum(e.seconds for e in result.summary.epochs)), 3),
+            "train": round(max(result.seconds, sum(e.seconds for e in result.summary.epochs)), 3),
             "dev": round(validated - trained, 3),
             "test": round(tested - validated, 3),
         },

@@ -61,6 +61,8 @@ class Summary:
         initial_scores: The dev scores of the model in `init`, which count as those of epoch 0.
         teaching: The model-labelled data, which `sentences` and `words` do not count.
         treebanks: For a model of several, how many of the `sentences` are from each.
+        lockstep: How many runs, this one included, took their steps in one program. The seconds
+            of its epochs count its equal share of that program's time.
     """
 
     sentences: int
@@ -75,6 +77,7 @@ class Summary:
     initial_scores: dict[str, float] = field(default_factory=dict, hash=False)
     teaching: Teaching | None = None
     treebanks: dict[str, int] = field(default_factory=dict, hash=False)
+    lockstep: int = 1
 
 
 def scored_epochs(summary: Summary) -> tuple[Epoch, ...]:

@@ -26,6 +26,7 @@ from jaxparse._training.plan import check_hosts_agree, named_recipe, plan_run, w
 from jaxparse._training.progress import Progress
 from jaxparse._training.saving import Destination
 from jaxparse._training.teacher import LABELS, label, read_pieces
+from jaxparse._training.turns import clock
 from jaxparse.treebank import Sentence
 
 PathLike = str | os.PathLike[str]
@@ -41,11 +42,13 @@ class TrainingResult:
         parser: Of several treebanks, that of the first.
         summary: That of the stage that tags and parses.
         parsers: That of each treebank, if they were given by name.
+        seconds: How long the call took. In lockstep, that leaves out the other runs' shares.
     """
 
     parser: Parser
     summary: Summary
     parsers: Mapping[str, Parser] = dataclasses.field(default_factory=dict, hash=False)
+    seconds: float = dataclasses.field(default=0.0, compare=False)
 
 
 def train(
@@ -93,6 +96,7 @@ def train(
         on_epoch: Called after each epoch with its figures. A tokenizer's epochs do not count.
     """
     refuse_fork()
+    started = clock()
     asked = named_recipe(recipe, init) if isinstance(recipe, str) else recipe
     if init is not None and out is not None and Path(init).resolve() == Path(out).resolve():
         raise JaxparseError(f"{out} holds the model to start from; save the new one elsewhere")
@@ -153,11 +157,12 @@ def train(
             model = model._replace(stages=[*model.stages, (predictor.stage, params)])
         if folder:
             folder.finish()
+    seconds = clock() - started
     if not is_joint(model.stages[-1][0]):
         parser = Parser([plan.recipe], trained)
-        return TrainingResult(parser, summary, dict.fromkeys(plan.treebanks, parser))
+        return TrainingResult(parser, summary, dict.fromkeys(plan.treebanks, parser), seconds)
     parsers = {
         name: Parser([plan.recipe], [(Predictor(s), w) for s, w in choose(model, name).stages])
         for name in plan.treebanks
     }
-    return TrainingResult(parsers[plan.treebanks[0]], summary, parsers)
+    return TrainingResult(parsers[plan.treebanks[0]], summary, parsers, seconds)

@@ -17,6 +17,7 @@ from jaxparse._storage.summary import Epoch, Summary, scored_epochs
 from jaxparse._training.corpus import Corpus
 from jaxparse._training.dev import DevSet
 from jaxparse._training.joint import JointDevSet
+from jaxparse._training.lockstep import joined
 from jaxparse._training.loop import EpochData, LastPhase, Loop
 from jaxparse._training.plan import Plan, StagePlan
 from jaxparse._training.progress import Progress
@@ -55,6 +56,7 @@ def fit(
     summary = corpus.summary(training_set.projectivized)
     report = dataclasses.replace(report, more_epochs=last_phase.epochs if last_phase else 0)
     report.data(summary, batch_size, trainer.devices.count)
+    trainer = joined(trainer, data.batches, shapes)
     trainer.compile(data.batches, shapes)
 
     if out and own.stored and own.progress and own.progress.state:
@@ -67,6 +69,8 @@ def fit(
     else:
         run, best = Run(data=plan.data, chosen=plan.chosen, summary=summary), None
         state = _first_state(trainer, own, corpus, dev, run, report)
+    lockstep = max(run.summary.lockstep, trainer.lockstep)
+    run.summary = dataclasses.replace(run.summary, lockstep=lockstep)
 
     def conclude(best_epoch: int, weights: Params) -> tuple[Stage, Params]:
         """A starting model that stays the best is kept as it was, without new symbols."""

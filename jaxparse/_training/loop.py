@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -18,8 +17,8 @@ from jaxparse._training.early_stopping import Decision, decide, epochs_after_the
 from jaxparse._training.joint import JointDevSet
 from jaxparse._training.progress import Progress
 from jaxparse._training.saving import Destination
-from jaxparse._training.signals import HeldSignal
 from jaxparse._training.step import Trainer, TrainState
+from jaxparse._training.turns import clock
 from jaxparse.features import Batches
 
 # An epoch is followed by a checkpoint once training has run so many times as long as the last
@@ -70,7 +69,7 @@ class Loop:
     def __post_init__(self) -> None:
         self._config = self.trainer.stage.settings.training
         self._metrics = deciding_metrics(self.trainer.stage)
-        self._signal = HeldSignal()
+        self._signal = self.trainer.held_signal()
         self._best_is_saved = self.best is not None
         if self.best is None and self.run.summary.initial_scores:
             self._keep_as_best()
@@ -145,18 +144,18 @@ class Loop:
                 self.report.last_phase(run.summary.best_epoch)
                 self.state = self.trainer.start(self.best or {})
             self.state = self.trainer.start_epoch(self.state, self._decide().rate * run.rate_factor)
-        started = time.perf_counter() - run.seconds
+        started = clock() - run.seconds
         dispatches = self.trainer.feed(batches, [self._config.seed, number], run.batches)
         confer_every = 1 if jax.process_count() == 1 else CONFER_EVERY
         with self.report.bar(run.batches, len(batches), number) as bar:
             for count, (steps, given) in enumerate(dispatches, 1):
                 self.state = self.trainer.step(self.state, given)
-                run.batches, run.seconds = run.batches + steps, time.perf_counter() - started
+                run.batches, run.seconds = run.batches + steps, clock() - started
                 bar.update(steps)
                 if self.out is not None and count % confer_every == 0:
                     self._save_if_due(self.out, after=SAVING_SECONDS)
         self._check_finite()
-        run.seconds = time.perf_counter() - started
+        run.seconds = clock() - started
 
     def _end_epoch(self) -> Epoch:
         summary, config = self.run.summary, self._config

@@ -10,6 +10,7 @@ from jaxparse._model.heads.labels import has_one_root
 from jaxparse._status import progress
 from jaxparse._storage.summary import Epoch, Summary
 from jaxparse._training.logs import Log
+from jaxparse._training.turns import current_turn
 
 # Of the dev scores, besides the one that chooses the epoch.
 SHOWN = ("sentences", "words", "feats", "lemmas", "uas", "las")
@@ -84,7 +85,9 @@ class Progress:
         self._print(f"{self._name}: this training has already finished in {out}")
 
     def bar(self, done: int, total: int, epoch: int) -> Any:
-        options = {"total": total, "initial": done, "unit": "batch", "disable": not self.enabled}
+        # The lines of runs that take turns would cut through each other's bars.
+        is_shown = self.enabled and current_turn() is None
+        options = {"total": total, "initial": done, "unit": "batch", "disable": not is_shown}
         return progress((), self._title(epoch), **options)
 
     def epoch(self, epoch: Epoch, *, is_best: bool) -> None:
@@ -125,4 +128,5 @@ class Progress:
 
     def _print(self, line: str) -> None:
         if self.enabled:
-            print(line, file=sys.stderr, flush=True)
+            turn = current_turn()
+            print(f"{turn.name} {line}" if turn else line, file=sys.stderr, flush=True)

@@ -20,6 +20,7 @@ from jaxparse._runtime.hardware import cores
 from jaxparse._runtime.programs import Job, Program, shapes_of
 from jaxparse._training.feeding import Stacked, in_dispatches, prefetch
 from jaxparse._training.optimizer import Schedules, averaged, optimizer, squared_norm, update
+from jaxparse._training.signals import HeldSignal
 from jaxparse.features import Batch, Batches
 from jaxparse.nn import CONSTANTS, Seeds, matmul_precision, seeds_at_step
 
@@ -121,11 +122,24 @@ def descend(stage: Stage, state: TrainState, found: Gradients) -> TrainState:
 
 
 def train_step(
-    stage: Stage, devices: Devices, state: TrainState, given: Batch | Stacked
+    stage: Stage,
+    devices: Devices,
+    state: TrainState,
+    given: Batch | Stacked,
+    *,
+    skips_empty: bool = False,
 ) -> TrainState:
-    """One step on a batch, or one on each of several."""
+    """One step on a batch, or one on each of several.
+
+    With `skips_empty`, a batch without sentences leaves the state as it was.
+    """
+
+    def advance(state: TrainState, found: Gradients) -> TrainState:
+        after = descend(stage, state, found)
+        return optax.tree.where(found.tokens > 0, after, state) if skips_empty else after
+
     if isinstance(given, Batch):
-        return descend(stage, state, gradients(stage, devices, state, given))
+        return advance(state, gradients(stage, devices, state, given))
 
     def in_slot(stack: Batch, state: TrainState, slot: Int[Array, ""]) -> Gradients:
         return gradients(stage, devices, state, jax.tree.map(lambda array: array[:, slot], stack))
@@ -134,19 +148,29 @@ def train_step(
     branches = [functools.partial(in_slot, stack) for stack in given.stacks]
 
     def step(index: Int[Array, ""], state: TrainState) -> TrainState:
-        return descend(stage, state, jax.lax.switch(stacks[index], branches, state, slots[index]))
+        return advance(state, jax.lax.switch(stacks[index], branches, state, slots[index]))
 
     return jax.lax.fori_loop(0, steps, step, state)
+
+
+def place(devices: Devices, given: Batch | Stacked) -> Batch | Stacked:
+    if isinstance(given, Batch):
+        return devices.shard(given)
+    return Stacked(devices.shard(given.stacks), devices.replicate(given.schedule))
 
 
 class Trainer:
     """A stage's compiled training functions, on the devices of all hosts."""
 
+    # The runs that its steps advance.
+    lockstep = 1
+
     def __init__(self, stage: Stage) -> None:
         self.stage, config = stage, stage.settings.training
         self.devices = devices = Devices(jax.devices())
         self._seed = np.uint32(config.seed)
-        self._rows = devices.count * config.micro_batches
+        # A batch's rows are a multiple of this.
+        self.rows = devices.count * config.micro_batches
         usual = 1 if jax.default_backend() == "cpu" else STEPS_PER_DISPATCH
         self._steps_per_dispatch = config.steps_per_dispatch or usual
 
@@ -176,30 +200,28 @@ class Trainer:
 
     def compile(self, batches: Batches, state: TrainState) -> None:
         """Starts compiling the step for all their shapes, in threads. `state` may be its shapes."""
-        shapes, threads = batches.shapes(self._rows), ThreadPoolExecutor(min(cores(), MOST_THREADS))
+        shapes, threads = batches.shapes(self.rows), ThreadPoolExecutor(min(cores(), MOST_THREADS))
         samples = (sample for sample, _ in shapes)
         for _, given in in_dispatches(samples, shapes, self._steps_per_dispatch):
-            threads.submit(self._job(state, self._place(given)))
+            threads.submit(self._job(state, place(self.devices, given)))
         threads.shutdown(wait=False)
 
-    def feed(
-        self, batches: Batches, seed: Sequence[int], start: int
-    ) -> Iterator[tuple[int, Batch | Stacked]]:
+    def feed(self, batches: Batches, seed: Sequence[int], start: int) -> Iterator[tuple[int, Any]]:
         """What `step` takes in an epoch from its batch `start` on, with its number of batches."""
-        shuffled = batches.shuffled(seed, start=start, devices=self._rows)
-        dispatches = in_dispatches(shuffled, batches.shapes(self._rows), self._steps_per_dispatch)
-        return prefetch((steps, self._place(given)) for steps, given in dispatches)
+        shuffled = batches.shuffled(seed, start=start, devices=self.rows)
+        dispatches = in_dispatches(shuffled, batches.shapes(self.rows), self._steps_per_dispatch)
+        return prefetch((steps, place(self.devices, given)) for steps, given in dispatches)
 
     def start_epoch(self, state: TrainState, rate: float) -> TrainState:
         self._in_flight.clear()
         fresh: Any = {"rate": np.float32(rate), "loss": np.float32(0)}
         return state._replace(**self.devices.replicate(fresh))
 
-    def step(self, state: TrainState, given: Batch | Stacked) -> TrainState:
+    def step(self, state: TrainState, given: Any) -> TrainState:
         """Reuses the memory of the state that it is given. It never lets the devices run dry."""
         if len(self._in_flight) == IN_FLIGHT:
             self._in_flight.popleft().block_until_ready()
-        given = self._place(given)
+        given = place(self.devices, given)
         state, done = self._job(state, given)()(state, given)
         self._in_flight.append(done)
         return state
@@ -210,10 +232,8 @@ class Trainer:
     def is_finite(self, state: TrainState) -> bool:
         return math.isfinite(fetch(self._checksum(state.loss, state.params)))
 
-    def _place(self, given: Batch | Stacked) -> Batch | Stacked:
-        if isinstance(given, Batch):
-            return self.devices.shard(given)
-        return Stacked(self.devices.shard(given.stacks), self.devices.replicate(given.schedule))
+    def held_signal(self) -> HeldSignal:
+        return HeldSignal()
 
     def _job(self, state: TrainState, given: Batch | Stacked) -> Job:
         """Found by the batch alone, which is quicker than by all the arguments."""

@@ -7,6 +7,7 @@ from jaxparse.features._batches import (
     Batches,
     Example,
     axis_lengths,
+    choose_widths,
     fill_buckets,
     stack,
 )

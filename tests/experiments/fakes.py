@@ -71,7 +71,7 @@ class Trainer:
         if recipe.name in self.errors:
             raise self.errors[recipe.name]
         self.is_pipeline = recipe.name == "pipeline"
-        return SimpleNamespace(parser=self, summary=Summary(len(own)))
+        return SimpleNamespace(parser=self, summary=Summary(len(own)), seconds=0.0)
 
     def predicts(self):
         return {"heads", "labels", *["forms", "sentences"] * self.is_pipeline}

@@ -51,7 +51,9 @@ def calls(monkeypatch, no_drawing):
     def train(recipe, train, dev=None, **_):
         calls.append(SimpleNamespace(recipe=recipe, train=train))
         parser = OneCharacterWords()
-        return SimpleNamespace(parser=parser, summary=Summary(len(train), {"gamma_head": 0.125}))
+        return SimpleNamespace(
+            parser=parser, summary=Summary(len(train), {"gamma_head": 0.125}), seconds=0.0
+        )
 
     monkeypatch.setitem(vars(jaxparse), "train", train)
     monkeypatch.setattr(runner, "_release_memory", lambda: None)

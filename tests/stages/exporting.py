@@ -39,3 +39,4 @@ def assert_lowers(function, *arguments):
     program = exported.mlir_module()
     assert "stablehlo.while" in program
     assert not re.search(r"custom_call @\w*callback|stablehlo\.(send|outfeed)", program)
+    return program

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Int32
 
+from jaxparse._model.heads.losses import Allowed
 from jaxparse._model.heads.tags import best_class
 from jaxparse.features import ABSENT, Classes, Vocabularies, count, extend, with_root
 from jaxparse.nn import Ids, LabelScores
@@ -61,11 +62,21 @@ class Labels:
             for head, label in zip(heads, labels, strict=True)
         )
 
-    def restrict(self, scores: LabelScores, heads: Ids, fill: float = FORBIDDEN) -> LabelScores:
+    @property
+    def allowed(self) -> Allowed:
+        return np.array([[[name in each for name in self.names] for each in self._allowed]])
+
+    def restrict(
+        self,
+        scores: LabelScores,
+        heads: Ids,
+        fill: float = FORBIDDEN,
+        allowed: Allowed | None = None,
+    ) -> LabelScores:
         """From the scores of `classes` on these arcs to those of all `names`."""
-        other, root = np.array([[name in each for name in self.names] for each in self._allowed])
-        is_allowed = jnp.where(heads[..., None] == 0, root[None, None], other[None, None])
-        scores = jnp.pad(scores, ((0, 0), (0, 0), (0, len(self.names) - len(self.classes))))
+        allowed = self.allowed if allowed is None else allowed
+        is_allowed = jnp.where(heads[..., None] == 0, allowed[:, 1:], allowed[:, :1])
+        scores = jnp.pad(scores, ((0, 0), (0, 0), (0, allowed.shape[-1] - len(self.classes))))
         return jnp.where(is_allowed, scores, fill)
 
     def best(self, scores: LabelScores, heads: Ids) -> Ids:

@@ -12,7 +12,19 @@ from jaxparse._model.heads.base import PerSentence
 from jaxparse._model.heads.search import Search
 from jaxparse.decoders import constrain, not_negative, word_mask
 from jaxparse.features import ABSENT
-from jaxparse.nn import Column, Ids, LabelScores, Lengths, PartScorer, TableScorer, dense_table
+from jaxparse.nn import (
+    AnyArray,
+    Column,
+    Ids,
+    LabelScores,
+    Lengths,
+    PartScorer,
+    TableScorer,
+    dense_table,
+)
+
+# Which labels a word may take, and which a root may: in each sentence, or in all.
+Allowed = Bool[AnyArray, "_ 2 _"]
 
 
 class Gold(NamedTuple):
@@ -24,6 +36,8 @@ class Gold(NamedTuple):
     target: Column
     # If any training sentence is partly annotated, the heads of `target` that were given.
     known: Column | None = None
+    # The labels of the model that the batch belongs to, if another model's stage computes its loss.
+    allowed: Allowed | None = None
 
 
 def tree_margin(search: Search, scorer: PartScorer, gold: Gold, lengths: Lengths) -> PerSentence:

@@ -25,7 +25,7 @@ from jaxparse._model.heads.base import (
 from jaxparse._model.heads.combinations import Combinations
 from jaxparse._model.heads.constraints import Constraints
 from jaxparse._model.heads.labels import NOT_ROOT, Labels
-from jaxparse._model.heads.losses import LOSSES, Gold, class_loss, tree_loss
+from jaxparse._model.heads.losses import LOSSES, Allowed, Gold, class_loss, tree_loss
 from jaxparse._model.heads.odds import arc_log_odds, class_log_odds
 from jaxparse._model.heads.revision import Alternatives, Revision
 from jaxparse._model.heads.scoring import NeuralScoring, Scoring, Sizes
@@ -128,11 +128,13 @@ class TreeHead(Constrained, Rated, Averaged, Revising):
     def label_loss(
         self, loss: str, scorer: PartScorer, gold: Gold, lengths: Lengths
     ) -> PerSentence:
-        scores = self._label_scores(scorer, gold.heads)
+        scores = self._label_scores(scorer, gold.heads, gold.allowed)
         return class_loss(scores, gold.labels, lengths, LOSSES[loss].label)
 
-    def _label_scores(self, scorer: PartScorer, heads: Ids) -> LabelScores:
-        return self.labels.restrict(scorer.label(jnp.maximum(heads, 0)), heads)
+    def _label_scores(
+        self, scorer: PartScorer, heads: Ids, allowed: Allowed | None = None
+    ) -> LabelScores:
+        return self.labels.restrict(scorer.label(jnp.maximum(heads, 0)), heads, allowed=allowed)
 
     def given(self, texts: Sequence[Text], request: Request) -> Sequence[Any]:
         if not request.keep_annotated:
