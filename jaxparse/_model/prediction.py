@@ -12,7 +12,7 @@ from jaxparse._model.draft import Draft
 from jaxparse._model.heads.base import Constrained, Context, Request, Revising
 from jaxparse._runtime.devices import Devices, refuse_fork
 from jaxparse._runtime.dispatch import Queue, compile_in_background, compiled
-from jaxparse._runtime.hardware import batch_tokens, batches_of
+from jaxparse._runtime.hardware import batch_tokens, batch_widths, batches_of
 from jaxparse._runtime.memory import OutOfMemoryError, explaining_memory
 from jaxparse._runtime.programs import Program, thorough_options
 from jaxparse._runtime.shapes import Layout, Shape, shapes
@@ -196,8 +196,9 @@ class Predictor:
         packs = demands.packs and not (request.top_k or request.analysis)
         layout = Layout(
             tokens=batch_tokens(units.batch_tokens),
+            few_tokens=units.batch_tokens,
             packed_width=units.packed_width * packs,
-            widths=units.widths,
+            widths=batch_widths(units.widths),
             breaks=demands.breaks,
             cells=lambda width: trees * demands.cells(width),
         )

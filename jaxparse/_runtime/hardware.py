@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 
 import jax
@@ -21,6 +21,18 @@ def batch_tokens(on_cpu: int) -> int:
     if memory := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"):
         return min(power_of_two(memory // BYTES_A_TOKEN), MOST_TOKENS)
     return on_cpu
+
+
+def batch_for(needed: int, full: int, small: int) -> int:
+    """Returns a batch's size. Little work gets a small one, and each further size would compile."""
+    return min(full, small) if needed <= small else full
+
+
+def batch_widths(on_cpu: Sequence[int]) -> Sequence[int]:
+    """The padded lengths. An accelerator compiles scans for each, and minds padding less."""
+    if jax.default_backend() == "cpu":
+        return on_cpu
+    return [width for width in on_cpu if width in (power_of_two(width), on_cpu[-1])]
 
 
 @contextlib.contextmanager

@@ -2,7 +2,8 @@
 
 Where the model allows it, all but the longest sentences are packed into rows of one width. The
 others are padded to the next of a few widths. Either way a sentence's width follows from its own
-length, and nothing is summed across rows, so its neighbours cannot change its tree.
+length, and nothing is summed across rows, so its neighbours cannot change its tree. An accelerator
+may yet round otherwise in its small batches than in its full ones.
 """
 
 import functools
@@ -10,7 +11,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from jaxparse._runtime.hardware import power_of_two
+from jaxparse._runtime.hardware import batch_for, power_of_two
 from jaxparse.features import (
     Axis,
     Batch,
@@ -33,8 +34,9 @@ Members = dict[int, tuple[int, int]]
 class Layout(NamedTuple):
     """How a model's sentences may be laid out in batches."""
 
-    # The most in one device's batch.
+    # The most in one device's batch, and in the smaller one that a few sentences get.
     tokens: int
+    few_tokens: int
     # Sentences up to this length share rows.
     packed_width: int
     # The padded lengths of the others, and further ones that no batch may span.
@@ -68,7 +70,11 @@ def shapes(layout: Layout, queries: Sequence[Example], devices: int) -> Iterator
     for (width, axes), members in _buckets(queries, rest, widths).items():
         size = max([width, *(size // axis.per_token - 1 for axis, size in axes)])
         cost = layout.cells(width)
-        rows = devices * power_of_two(min(tokens // size, CELLS_A_TOKEN * tokens // cost))
+        full, small = (
+            devices * power_of_two(min(most // size, CELLS_A_TOKEN * most // cost))
+            for most in (tokens, layout.few_tokens)
+        )
+        rows = batch_for(len(members), full, small)
         batches = []
         for start in range(0, len(members), rows):
             own = members[start : start + rows]

@@ -10,7 +10,7 @@ import jaxparse
 from jaxparse._model.heads.base import Request
 from jaxparse._model.prediction import BEST_TREE, Predictor
 from jaxparse._runtime.dispatch import Queue
-from jaxparse._runtime.hardware import batch_tokens
+from jaxparse._runtime.hardware import batch_tokens, batches_of
 from jaxparse.decoders import available_backends
 from jaxparse.features._batches import Example
 from jaxparse.features._packing import SLOTS, Packed, fill_rows, pack
@@ -178,6 +178,21 @@ def test_an_accelerators_memory_sizes_its_batches(monkeypatch, gigabytes, tokens
     device = SimpleNamespace(memory_stats=lambda: gigabytes and {"bytes_limit": gigabytes * 10**9})
     monkeypatch.setattr(jax, "local_devices", lambda: [device])
     assert batch_tokens(on_cpu=300) == tokens
+
+
+def test_an_accelerator_has_few_widths_and_a_small_batch_for_few_sentences(monkeypatch):
+    predictor = Predictor(new_stage(tiny("sparse-fo"), sample("train"))[0])
+    predictor.devices.count = 1
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+
+    def shapes(lengths):
+        queries = [Example(length, np.zeros(length + 1)) for length in lengths]
+        with batches_of(2**14):
+            planned = list(predictor._shapes(queries, BEST_TREE))
+        return [shape.batches[0].batch().mask.shape for shape in planned]
+
+    assert (shapes([5]), shapes([5] * 65)) == ([(64, 17)], [(1024, 17)])
+    assert [size - 1 for _, size in shapes(range(1, 1025))] == [2**n for n in range(4, 11)]
 
 
 def test_the_flag_sets_the_size_of_batches(trained, run, monkeypatch):
