@@ -164,6 +164,13 @@ def test_int8_is_close_despite_a_huge_unit_and_the_same_in_any_company(tmp_path)
     np.testing.assert_array_equal(features(encoder, sentences[1:2], int8=True)[0], rough[1])
 
 
+def test_tokens_may_share_pieces_outnumber_them_and_span_windows(narrow):
+    spans = [(0, 0), (0, 19), *((at // 8, at // 8 + 1 + at % 2) for at in range(150))]
+    sentence = Subwords(random_ids(20).astype(np.int32), np.array(spans, np.int32))
+    [found] = features(narrow, [sentence], slots=32)
+    np.testing.assert_allclose(found, run(narrow, padded([sentence], 152))[0], rtol=1e-3, atol=1e-4)
+
+
 def test_batches_are_halved_until_they_fit_in_memory(narrow, monkeypatch):
     sentences, sizes, run = [piecewise(random_ids(20))] * 9, [], Extractor._run
     expected = features(narrow, sentences)

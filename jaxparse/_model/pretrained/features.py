@@ -1,6 +1,7 @@
 """The states that an encoder's frozen layers give many sentences."""
 
 import collections
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,13 +10,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from jaxparse._model.pretrained.packing import NARROWEST, PieceBatch, pack
+from jaxparse._model.pretrained.pooling import Pooled, Window, pool, windows_of
 from jaxparse._model.pretrained.quantising import quantised
 from jaxparse._model.pretrained.storage import store
 from jaxparse._model.pretrained.weights import Weights
-from jaxparse._runtime.hardware import batch_tokens, cores, is_out_of_memory
+from jaxparse._runtime.hardware import batch_for, batch_tokens, cores, is_out_of_memory
 from jaxparse._runtime.programs import Job, Program, thorough_options
 from jaxparse._status import doing, progress
 from jaxparse.decoders import kernels
@@ -24,8 +26,6 @@ from jaxparse.nn import (
     LowerStates,
     PieceEncoder,
     Subwords,
-    TransformerConfig,
-    cut,
     matmul_precision,
 )
 
@@ -36,10 +36,9 @@ MOST_THREADS = 4
 
 
 class Extractor:
-    """Looks up embeddings and pools pieces on the host, and runs the layers on the devices.
+    """Looks up embeddings on the host, and runs the layers and pools pieces on the devices.
 
-    So the embedding table, most of a multilingual model, is never loaded, and the number of a
-    sentence's tokens has no part in the shape of its batch.
+    So the embedding table, most of a multilingual model, is never loaded.
     """
 
     def __init__(
@@ -70,8 +69,9 @@ class Extractor:
 
     def _store(self, sentences: Sequence[Subwords], rows: list[int]) -> list[np.ndarray]:
         """Extracts and stores the states, halving the batch size whenever memory runs out."""
+        pieces = sum(2 + len(each.ids) for each in sentences)
         while True:
-            slots = self._slots or batch_tokens(SLOTS)
+            slots = self._slots or batch_for(pieces, batch_tokens(SLOTS), SLOTS)
             try:
                 return store(self._extract(sentences, slots), rows, (self._model.config.hidden,))
             except Exception as error:
@@ -90,37 +90,38 @@ class Extractor:
     def _extract(
         self, sentences: Sequence[Subwords], size: int
     ) -> Iterator[tuple[int, np.ndarray]]:
-        groups = self._model.groups
-        cuts = [_cut(self._model.config, sentence) for sentence in sentences]
-        owners = [(index, nth) for index, (ids, _) in enumerate(cuts) for nth in range(len(ids))]
-        arrived: dict[int, dict[int, np.ndarray]] = collections.defaultdict(dict)
-        results = self._run([window for ids, _ in cuts for window in ids], size)
-        for window, states in progress(results, "encoding", total=len(owners), unit=" sentences"):
+        cuts = [windows_of(self._model.config, sentence) for sentence in sentences]
+        owners = [(index, nth) for index, (own, _) in enumerate(cuts) for nth in range(len(own))]
+        arrived: dict[int, dict[int, Pooled]] = collections.defaultdict(dict)
+        results = self._run([window for own, _ in cuts for window in own], size)
+        for window, pooled in progress(results, "encoding", total=len(owners), unit=" sentences"):
             index, nth = owners[window]
-            arrived[index][nth], (ids, best) = states, cuts[index]
-            if len(arrived[index]) == len(ids):
-                slots = np.concatenate([each for _, each in sorted(arrived.pop(index).items())])
-                rows = _pool(slots[:, :groups], best, np.asarray(sentences[index].spans))
-                rows = rows.reshape(-1, slots.shape[-1])
+            arrived[index][nth], (own, best) = pooled, cuts[index]
+            if len(arrived[index]) == len(own):
+                parts = [each for _, each in sorted(arrived.pop(index).items())]
+                rows = functools.reduce(np.add, (part.tokens for part in parts))
+                rows = rows.reshape(-1, rows.shape[-1])
                 if not self._is_whole:
-                    rows = np.concatenate([rows, slots[[0, -1, *best], groups]])
+                    slots = np.concatenate([part.slots for part in parts])
+                    rows = np.concatenate([rows, slots[[0, -1, *best], 0]])
                 yield index, rows
 
-    def _run(self, windows: Sequence[np.ndarray], slots: int) -> Iterator[tuple[int, np.ndarray]]:
+    def _run(self, windows: Sequence[Window], slots: int) -> Iterator[tuple[int, Pooled]]:
         """Yields each window's index and states, in any order."""
         table = self._weights.embeddings.mapped()
 
         def encode(job: Job, variables: Any, vectors: np.ndarray, batch: PieceBatch) -> Any:
-            states = np.asarray(job()(variables, vectors, batch.layout))
-            return zip(batch.members, np.split(states, batch.layout.lengths.cumsum()), strict=False)
+            states = job()(variables, vectors, batch.layout)
+            pooled = pool(states, [windows[index] for index in batch.members], self._model.groups)
+            return zip(batch.members, pooled, strict=True)
 
         workers = max(len(self._copies), min(cores(), MOST_THREADS))
-        batches = pack(list(map(len, windows)), slots, mixed=self._has_kernels)
+        batches = pack([len(window.ids) for window in windows], slots, mixed=self._has_kernels)
         pending: collections.deque[Future[Any]] = collections.deque()
         threads = ThreadPoolExecutor(workers)
         try:
             for batch, variables in zip(batches, itertools.cycle(self._copies)):
-                ids = np.concatenate([windows[index] for index in batch.members])
+                ids = np.concatenate([windows[index].ids for index in batch.members])
                 vectors = np.zeros((batch.slots, table.shape[1]), np.float32)
                 vectors[: len(ids)] = table[ids]
                 job = self._program.prepare(variables, vectors, batch.layout)
@@ -131,27 +132,3 @@ class Extractor:
                 yield from pending.popleft().result()
         finally:
             threads.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not have to wait.
-
-
-def _cut(
-    config: TransformerConfig, sentence: Subwords
-) -> tuple[Int[np.ndarray, "windows width"], Int[np.ndarray, " T"]]:
-    """Returns the vocabulary's ids in each window, and each piece's best slot among them."""
-    windows = cut(config.window, np.array([len(sentence.ids)]), len(sentence.ids))
-    ids = np.concatenate([config.delimiters, sentence.ids - 1])
-    return ids[windows.sources[0]], windows.best_slots[0]
-
-
-def _pool(
-    states: Float[np.ndarray, "slots groups hidden"],
-    best: Int[np.ndarray, " T"],
-    spans: Int[np.ndarray, "N 2"],
-) -> Float[np.ndarray, "N groups hidden"]:
-    """Averages each token's pieces, adding all first pieces at once, then all second ones."""
-    starts, counts = spans[:, 0], spans[:, 1] - spans[:, 0]
-    pooled = np.zeros((len(spans), *states.shape[1:]), np.float32)
-    for nth in range(counts.max()):
-        tokens = np.flatnonzero(nth < counts)
-        pooled[tokens] += states[best[starts[tokens] + nth]]
-    pooled /= np.maximum(counts, 1).astype(np.float32)[:, None, None]
-    return pooled
