@@ -114,10 +114,22 @@ def _to_array(tensor: torch.Tensor) -> np.ndarray | jax.Array:
     """Returns a view, but of 32-bit integers. A NumPy one is quicker to make, if there is one."""
     if tensor.is_cpu and tensor.dtype != torch.bfloat16 and jax.default_backend() == "cpu":
         array = tensor.numpy(force=True)
+    elif not (tensor.is_cpu or _has_gpu()):
+        raise ValueError(
+            f"a tensor is on {tensor.device}, and this JAX has no GPU. Move the tensor with "
+            "`.cpu()`, or install the extra `cuda` or `cuda13`, whichever PyTorch was built for"
+        )
     else:
         narrowed = tensor.int() if tensor.dtype == torch.int64 else tensor
         return jnp.from_dlpack(narrowed.detach().contiguous())
     return array.astype(np.int32) if array.dtype == np.int64 else array
+
+
+def _has_gpu() -> bool:
+    try:
+        return bool(jax.devices("gpu"))
+    except RuntimeError:
+        return False
 
 
 def _to_tensor(array: Any, *, copy: bool) -> torch.Tensor:

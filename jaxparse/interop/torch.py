@@ -7,6 +7,7 @@ and `PrunedScores` may hold tensors, and a `torch.Generator` may stand for a ran
 import functools
 import inspect
 import itertools
+import os
 import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType, SimpleNamespace
@@ -73,7 +74,14 @@ def _of_leaves(
     return call, check
 
 
+@functools.cache
+def _leave_memory_to_torch() -> None:
+    """Unless JAX has started, it then takes what it needs, and not three quarters of a GPU."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
 def _run(function: Callable[..., Any], named: dict[str, Any]) -> Any:
+    _leave_memory_to_torch()
     options = {name: named.pop(name) for name in _OPTIONS if name in named}
     if (decoder := options.get("decoder")) is eisner or decoder is mst:
         options["decoder"] = decoders.eisner if decoder is eisner else decoders.mst

@@ -1,4 +1,7 @@
 import inspect
+import os
+import subprocess
+import sys
 
 import jax
 import numpy as np
@@ -44,6 +47,31 @@ def test_the_crf_loss_and_its_gradient_agree_with_enumeration(name):
         assert_allclose(loss[row].item(), trees.log_partition - trees.best_score, 1e-4)
         best = heads[row].numpy()[None] == np.arange(5)[:, None]
         assert_allclose(arcs.grad[row], (row + 1) * (trees.marginals()["arcs"] - best), atol=1e-5)
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="needs a JAX without a GPU")
+def test_a_tensor_on_a_device_that_jax_lacks_is_refused_with_advice():
+    with pytest.raises(ValueError, match=r"is on meta, and this JAX has no GPU.*`cuda13`"):
+        bridge.eisner.decode(torch.zeros(2, 5, 5, device="meta"))
+
+
+START = """
+import os, torch
+from jax._src import xla_bridge
+from jaxparse.interop import torch as bridge
+assert not xla_bridge.backends_are_initialized()
+start = xla_bridge._init_backend
+xla_bridge._init_backend = lambda name: print(os.getenv("{0}")) or start(name)
+bridge.eisner.decode(torch.zeros(3, 3))
+"""
+
+
+@pytest.mark.slow
+def test_jax_starts_without_taking_most_of_a_gpus_memory():
+    name = "XLA_PYTHON_CLIENT_PREALLOCATE"
+    environment = {key: value for key, value in os.environ.items() if key != name}
+    printed = subprocess.check_output([sys.executable, "-c", START.format(name)], env=environment)
+    assert set(printed.split()) == {b"false"}
 
 
 def test_scores_hold_tensors_of_which_some_need_no_gradient():
