@@ -40,7 +40,7 @@ _TIMED = [
     Workload(model, function, 256, 40)
     for model in ("first-order", "non-projective")
     for function in ("decode", "marginals")
-]
+] + [Workload("sibling", "decode", 256, 40)]
 _REFERENCES: dict[str, Callable[..., tuple[list[int], float]]] = {
     "first-order decode": reference.first_order,
     "grandparent decode": reference.grandparent,
@@ -48,6 +48,8 @@ _REFERENCES: dict[str, Callable[..., tuple[list[int], float]]] = {
 # Of results near 1, and of losses relative to their size. A GPU's products may round to TF32.
 _DECODER_TOLERANCE, _LOSS_TOLERANCE = 1e-3, 1e-2
 _BATCH = 256
+# So many runs train in lockstep, each on so many sentences of its own.
+_RUNS, _SENTENCES = 8, 160
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ def measure(settings: Settings) -> Report:
         checks |= {
             f"check {name}": functools.partial(_check_losses, name, cpu_losses) for name in families
         }
+        checks["check lockstep"] = functools.partial(_check_lockstep, settings)
         times = {f"time {w}": functools.partial(_time_decoder, w, settings) for w in timed}
         times["time default"] = functools.partial(_time_parser, settings)
         for what, task in progress(list((checks | times).items()), "accelerator"):
@@ -112,6 +115,34 @@ def _check_losses(name: str, on_cpu: Callable[[], dict[str, list[float]]]) -> It
     found = np.array(_first_losses.first_losses(name, "scan"))
     error = np.abs(found / on_cpu()[name] - 1).max()
     yield _verdict(f"first losses of {name}", float(error), _LOSS_TOLERANCE)
+
+
+def _check_lockstep(settings: Settings) -> Iterator[Finding]:
+    """Compares runs with their own seeds and samples, in one program, with the last one alone."""
+    train = load_data(settings).train
+    runs, size = (2, 4) if settings.trial else (_RUNS, _SENTENCES)
+    changes = {"epochs": 2, "buckets": 2, "precision": "float32"}
+    recipe = jaxparse.Recipe.named("lstm2-fo").override({"training": changes})
+    jobs = {
+        str(run): functools.partial(
+            jaxparse.train,
+            recipe.override({"training.seed": run}),
+            train[run::runs][:size],
+            progress=False,
+        )
+        for run in range(runs)
+    }
+    result = jaxparse.train_in_lockstep(jobs)[str(runs - 1)]
+    if isinstance(result, Exception):
+        raise result
+    shared, alone = result.summary, jobs[str(runs - 1)]().summary
+    pairs = zip(shared.epochs, alone.epochs, strict=True)
+    error = np.max([abs(ours.loss / theirs.loss - 1) for ours, theirs in pairs])
+    yield _verdict("first losses in lockstep", float(error), _LOSS_TOLERANCE)
+    speedup = alone.epochs[-1].seconds / shared.epochs[-1].seconds
+    what, figures = f"{shared.lockstep} runs of lstm2-fo in lockstep", {"speedup": speedup}
+    result_text = f"{figure(speedup, 'x')} as fast as one after another"
+    yield Finding(what, result_text, figures, failed=shared.lockstep != runs)
 
 
 def _verdict(what: str, error: float, tolerance: float) -> Finding:

@@ -26,11 +26,12 @@ def test_wrong_results_and_errors_are_recorded_and_fail_the_run(monkeypatch, tmp
     on_cpu = contextlib.nullcontext(lambda: {"sparse-so": [2.0, 1.0]})
     monkeypatch.setattr(_first_losses, "on_cpu", lambda names: on_cpu)
     monkeypatch.setattr(_first_losses, "first_losses", lambda *_: [2.0, float("nan")])
+    monkeypatch.setattr(_accelerator, "_check_lockstep", crash)
     monkeypatch.setattr(_accelerator, "_time_decoder", crash)
     monkeypatch.setattr(_accelerator, "_time_parser", crash)
     status, findings = run(tmp_path)
     assert status == 1
-    assert [finding["failed"] for finding in findings.values()] == [True] * 4
+    assert [finding["failed"] for finding in findings.values()] == [True] * 5
     assert findings["time default"]["result"] == "RuntimeError: out of memory"
     assert "failed: first-order decode, first losses of sparse-so" in capsys.readouterr().err
 
@@ -40,4 +41,5 @@ def test_a_trial_passes_on_cpu(tmp_path):
     status, findings = run(tmp_path)
     assert status == 0
     assert findings["first losses of sparse-so"]["figures"]["error"] < 1e-4
+    assert findings["first losses in lockstep"]["figures"]["error"] < 1e-4
     assert findings["parsing with default"]["figures"]["sentences_per_second"] > 0
