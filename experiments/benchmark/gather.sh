@@ -8,9 +8,14 @@ if (($# < 3)); then
 fi
 folder=$1 python_version=$2 treebank=$3
 shift 3
+project=$(dirname "$0")/../..
 
-# What a machine that is set up for JAX and PyTorch is still likely to lack.
-requirements=(conllu filelock jaxtyping platformdirs pooch pydantic regex tabulate tqdm tyro wcwidth)
+# The project's requirements, less those that come with JAX, Flax, Optax, Orbax and Matplotlib.
+# TensorBoard is taken without its own, which only its server needs.
+left_out='flax|jax|matplotlib|ml_dtypes|numpy|optax|orbax-checkpoint|psutil|scipy|tensorstore|tensorboard'
+listing='import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")'
+needed=$(python3 -c "$listing" <"$project/pyproject.toml" | grep -Ev "^($left_out)\b")
+mapfile -t requirements <<<"$needed"
 requirements+=(dill nltk) # for SuPar
 platforms=(--platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64)
 download=(python3 -m pip download --quiet --dest "$folder/wheels" --only-binary :all:
@@ -19,9 +24,9 @@ download=(python3 -m pip download --quiet --dest "$folder/wheels" --only-binary 
 mkdir -p "$folder/wheels" "$folder/treebank"
 cp "$treebank"/*.conllu "$folder/treebank"
 "${download[@]}" "${requirements[@]}" "$@"
-# Without their dependencies, which would bring gigabytes of PyTorch.
-"${download[@]}" --no-deps supar==1.1.4 torch-struct==0.5
-python3 -m pip wheel --quiet --no-deps --wheel-dir "$folder/wheels" "$(dirname "$0")/../.."
+# The peers' dependencies would bring gigabytes of PyTorch.
+"${download[@]}" --no-deps tensorboard supar==1.1.4 torch-struct==0.5
+python3 -m pip wheel --quiet --no-deps --wheel-dir "$folder/wheels" "$project"
 
 cat >"$folder/run.sh" <<SCRIPT
 #!/usr/bin/env bash
@@ -29,7 +34,8 @@ set -euo pipefail
 here=\$(dirname "\$0")
 install=(python3 -m pip install --quiet --no-index --find-links "\$here/wheels")
 "\${install[@]}" ${requirements[*]@Q} ${*@Q}
-"\${install[@]}" --no-deps jaxparse supar torch-struct
+"\${install[@]}" --no-deps tensorboard supar torch-struct
+"\${install[@]}" --no-deps --force-reinstall jaxparse # An earlier one has the same version.
 python3 -m experiments.benchmark --only accelerator --data "\$here/treebank" "\$@"
 SCRIPT
 du -sh "$folder"
