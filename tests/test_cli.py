@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import jaxparse
+from jaxparse._cli.extras import needing
 from jaxparse.evaluation import score
 from jaxparse.treebank import write
 from tests.support import sample, sample_path, tagged
@@ -160,3 +161,14 @@ def test_help_and_score_do_not_import_jax(arguments):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "jaxparse.treebank" in imported
     assert "jax" not in imported
+
+
+def test_the_version_is_printed(run):
+    result = run("--version")
+    assert (result.status, result.out) == (0, f"jaxparse {jaxparse.version()}\n")
+
+
+def test_a_missing_extra_gets_a_command_that_works_outside_a_clone():
+    hint = r"needs no_such_library; run pip install 'jaxparse\[serve\]'"
+    with pytest.raises(jaxparse.JaxparseError, match=hint), needing("serve"):
+        import no_such_library  # noqa: F401

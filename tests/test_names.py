@@ -39,3 +39,4 @@ def test_text_on_the_command_line_is_parsed_as_a_file_of_it_would_be(run, tmp_pa
     (tmp_path / "file").write_text("我來。好", encoding="utf-8")
     assert run("parse model --text 我來。好").out == run("parse model file --format text").out != ""
     assert "either --text or files" in run("parse model file --text 好").err
+    assert "or --text TEXT" in run("parse model").err

@@ -20,7 +20,7 @@ from experiments.benchmark._workloads import Workload
 
 SUPAR, TORCH_STRUCT, UFAL = "SuPar", "torch-struct", "ufal.chu_liu_edmonds"
 
-INSTALL_HINT = "Install the benchmark extra: pip install '.[benchmark]' in a checkout of jaxparse."
+INSTALL_HINT = "Install the benchmark extra: pip install 'jaxparse[benchmark]'"
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import NoReturn
 
 import tyro
 
+import jaxparse
 from jaxparse._cli.hosts import has_joined_hosts
 from jaxparse._cli.messages import say, say_what_is_happening
 from jaxparse._errors import JaxparseError
@@ -53,6 +54,9 @@ def main() -> NoReturn:
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and return the exit status."""
+    if list(arguments) == ["--version"]:
+        print(f"jaxparse {jaxparse.version()}")
+        return 0
     names = [name for name in arguments[:1] if name in COMMANDS] or COMMANDS
     commands = {name: pkgutil.resolve_name(f"{__name__}.{COMMANDS[name]}:{name}") for name in names}
     try:

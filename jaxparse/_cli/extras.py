@@ -13,5 +13,5 @@ def needing(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise JaxparseError(
-            f"this needs {error.name}; in jaxparse's folder, run pip install '.[{extra}]'"
+            f"this needs {error.name}; run pip install 'jaxparse[{extra}]'"
         ) from error

@@ -117,6 +117,10 @@ def parse(
         if inputs:
             raise JaxparseError("give either --text or files to parse, not both")
         format = "text" if format == "conllu" else format
+    elif not inputs:
+        raise JaxparseError(
+            "parse needs a file or folder after the model, - for standard input, or --text TEXT"
+        )
     if offsets and format == "conllu":
         raise JaxparseError(
             "--offsets needs text or tokens, since CoNLL-U has no text to point into"

@@ -29,7 +29,7 @@ def split_address(address: str) -> tuple[str, str | None]:
     if not (found := _ADDRESS.fullmatch(address)):
         raise CheckpointError(f"{address}: expected hf://owner/name or hf://owner/name@revision")
     if not importlib.util.find_spec("huggingface_hub"):
-        raise CheckpointError(f"{address} needs the extra hub: pip install '.[hub]'")
+        raise CheckpointError(f"{address} needs the extra hub: pip install 'jaxparse[hub]'")
     return found[1], found[2]
 
 

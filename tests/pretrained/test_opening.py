@@ -205,7 +205,7 @@ def test_without_the_extra():
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "JaxparseError: pretrained encoders need" in result.stderr
-    assert ".[pretrained]" in result.stderr
+    assert "jaxparse[pretrained]" in result.stderr
 
 
 @pytest.fixture

@@ -150,8 +150,7 @@ def _require_libraries() -> None:
             importlib.import_module(library)
         except ImportError as error:
             raise JaxparseError(
-                f"pretrained encoders need {library}: install the `pretrained` extra, with "
-                "`pip install '.[pretrained]'` in the jaxparse checkout"
+                f"pretrained encoders need {library}: run pip install 'jaxparse[pretrained]'"
             ) from error
     if not (version := metadata.version("tokenizers")).startswith("0."):
         raise JaxparseError(
