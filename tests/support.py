@@ -52,9 +52,8 @@ def tiny(name, *settings):
     sizes = {key: size for key, size in TINY.items() if recipe.settings().get(key)}
     if not name.startswith("lstm") and "encoder.layers" in recipe.settings():
         sizes["encoder.layers"] = 1
-    return recipe.override(
-        sizes | {"training": {"buckets": 1, "epochs": 2, "hold_out": 0}}, settings
-    )
+    training = {"buckets": 1, "epochs": 2, "hold_out": 0, "small_adversarial": 0}
+    return recipe.override(sizes | {"training": training}, settings)
 
 
 def dropout(rate):

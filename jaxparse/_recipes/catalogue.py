@@ -53,6 +53,7 @@ _PIPELINE = f"""{_DEFAULT}
     embeddings.ngram_size=128 encoder.lstm_size=192 encoder.residual=true
     scorer.distances=true tagger.mlp_size=192 tagger.column_weight=3 tagger.supertags=1
     training.epochs=60 training.patience=12 training.decay=0.6 training.decay_patience=4
+    training.small_adversarial=0.015
 """
 
 # A third of the products of `pipeline`.
@@ -60,7 +61,7 @@ _PIPELINE_FAST = f"""{_PIPELINE}
     embeddings.word_size=64 embeddings.ngram_size=96 encoder.layers=2 encoder.lstm_size=128
     scorer.mlp_size=128 scorer.label_size=31 tagger.mlp_size=112 {_dropout(0.25)}
     training.embedding_rate=0.05 training.batch_size=128 training.max_tokens=1536
-    training.min_batches=130 training.buckets=8
+    training.min_batches=130 training.buckets=8 training.small_adversarial=0
     tokenizer.lstm_size=32 tokenizer.dropout=0.2
 """
 

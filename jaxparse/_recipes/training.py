@@ -37,6 +37,8 @@ class TrainingConfig(Section):
     clip: PositiveFloat | None = None
     # How far each step first moves the embeddings against the model, as a root mean square.
     adversarial: NonNegativeFloat = 0.0
+    # It takes the place of an `adversarial` of 0 on small data, where doubling a step costs little.
+    small_adversarial: NonNegativeFloat = 0.0
     # Predict with a mean of the weights, in which step t counts about t ** recency.
     average: bool = False
     recency: NonNegativeFloat = 0.0

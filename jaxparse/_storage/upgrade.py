@@ -50,7 +50,7 @@ _UNSTATED: Fields = {
         "precision": "bfloat16", "beta2": 0.999, "clip": None, "adversarial": 0.0, "recency": 0.0,
         "decay": 1.0, "decay_patience": 3, "patience": None, "dev_every": 1, "choose_by": "uas",
         "hold_out": 0.0, "punctuation": True, "punctuation_tags": [], "max_tokens": None,
-        "embedding_rate": None, "balance": 0.5,
+        "embedding_rate": None, "balance": 0.5, "small_adversarial": 0.0,
     },
     "student": {
         "gold_weight": 2.0, "gold_epochs": 3, "gold_rate": 0.2, "least_count": 5,

@@ -26,6 +26,9 @@ from jaxparse._training.labelled import Labels
 from jaxparse._training.loop import deciding_metrics
 from jaxparse._training.warm_start import WarmStart, starting_model, warm_starts
 
+# Data with fewer words is small, as `training.small_adversarial` means it.
+SMALL_WORDS = 50_000
+
 
 class StagePlan(NamedTuple):
     stage: Stage
@@ -84,13 +87,14 @@ def plan_run(
     is_new = starts[-1].cannot_have_seen if starts else None
     if isinstance(train, Mapping) and (names[1:] or (starts and is_joint(starts[-1].stage))):
         corpus = prepare_joint_corpus(recipe, train, dev, weights, is_new, teach)
-        stages = _joint_stages(recipe, corpus, model, starts)
+        stages = _joint_stages(_for_size(recipe, corpus), corpus, model, starts)
     else:
         sentences = of_first(train), of_first(dev)
         corpus = prepare_corpus(recipe, *sentences, weights, is_new, held_out, teach)
         # Only the last stage is a student. A tokeniser would learn the teacher's mistakes.
         corpora = [*(corpus._replace(labelled=None) for _ in recipe.stages[1:]), corpus]
-        stages = [_stage(*each) for each in itertools.zip_longest(recipe.stages, corpora, starts)]
+        settings = _for_size(recipe, corpus).stages
+        stages = [_stage(*each) for each in itertools.zip_longest(settings, corpora, starts)]
     data = corpus.fingerprint([each.given for each in stages])
     if recipe.embeddings.vectors and not starts:  # The hash is of the vectors as they were read.
         stage, given = with_public_vocabularies(*stages[-1][:2])
@@ -98,6 +102,13 @@ def plan_run(
     for each in stages:  # A wrong metric must not wait for the earlier stages.
         deciding_metrics(each.stage)
     return Plan(recipe, chosen, data, stages, names)
+
+
+def _for_size(recipe: Recipe, corpus: Corpus) -> Recipe:
+    config, words = recipe.training, sum(map(len, [*corpus.train, *corpus.labelled_sentences]))
+    if config.adversarial or words >= SMALL_WORDS or recipe.encoder.kind == "sparse":
+        return recipe
+    return recipe.override({"training.adversarial": config.small_adversarial})
 
 
 def _stage(settings: StageSettings, corpus: Corpus, start: WarmStart | None) -> StagePlan:

@@ -7,6 +7,7 @@ import pytest
 
 from jaxparse import JaxparseError, Recipe
 from jaxparse._model.encoding import SHIFTS
+from jaxparse._training import plan
 from jaxparse.features import stack
 from jaxparse.nn._dropout import seeds_at_step
 from tests.support import new_stage, random_params, sample, tiny
@@ -37,6 +38,30 @@ def test_the_loss_rises_more_than_under_random_shifts_of_that_size_and_only_in_t
     found = jax.jit(attacked.loss)(params, batch, seeds) - loss(params | still, batch, seeds)
     np.testing.assert_allclose(found, rise(shift), rtol=0.05)
     np.testing.assert_array_equal(jax.jit(attacked.loss)(params, batch), loss(params, batch))
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "spare_words", "treebanks", "expected"),
+    [
+        ("pipeline", "training.adversarial=0", 1, 1, [0, 0.5]),
+        ("pipeline", "training.adversarial=0", 0, 1, [0, 0]),
+        ("default", "training.adversarial=0.25", 1, 1, [0.25]),
+        ("default", "training.adversarial=0.25", 0, 1, [0.25]),
+        ("default", "training.adversarial=0", 1, 2, [0.5]),
+        ("default", "training.adversarial=0", 0, 2, [0]),
+        ("sparse-fo", "training.adversarial=0", 1, 1, [0]),
+    ],
+)
+def test_small_data_has_a_size_of_its_own_unless_one_is_set_for_all_data(
+    monkeypatch, name, setting, spare_words, treebanks, expected
+):
+    sentences = sample("train", longest=7)
+    monkeypatch.setattr(plan, "SMALL_WORDS", treebanks * sum(map(len, sentences)) + spare_words)
+    recipe = tiny(name, "training.small_adversarial=0.5", setting)
+    train = dict.fromkeys("ab"[:treebanks], sentences)
+    planned = plan.plan_run(recipe, train, None, None, None, None)
+    assert [each.stage.settings.training.adversarial for each in planned.stages] == expected
+    assert planned.recipe == recipe
 
 
 def test_a_sparse_model_has_nothing_to_move():
