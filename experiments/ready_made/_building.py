@@ -15,11 +15,10 @@ from jaxparse.treebank import download_treebank, find_treebanks
 
 # Its tokeniser has few epochs, since the student learns its own from the treebank.
 TEACHER = ("pretrained.layers=10", "pretrained.groups=5", "training.epochs=6", "tokenizer.epochs=4")
-# So much text needs less dropout. The vocabularies keep the model under 10 MB.
+# The vocabularies keep the model under 10 MB.
 STUDENT = (
     *("training.epochs=18", "training.decay_patience=2", "training.max_length=80"),
-    *("student.gold_weight=3", "embeddings.dropout=0.1"),
-    *(f"{part}.dropout=0.15" for part in ("encoder", "scorer", "tagger")),
+    "student.gold_weight=3",
     *("student.most_words=14000", "student.most_ngrams=16500", "tokenizer.feature_size=20"),
 )
 

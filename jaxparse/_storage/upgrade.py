@@ -54,7 +54,7 @@ _UNSTATED: Fields = {
     },
     "student": {
         "gold_weight": 2.0, "gold_epochs": 3, "gold_rate": 0.2, "least_count": 5,
-        "most_words": 20_000, "most_ngrams": 30_000,
+        "most_words": 20_000, "most_ngrams": 30_000, "dropout_share": 1.0,
     },
     "pretrained": {
         "name": None, "revision": None, "strip_accents": False, "layers": None, "groups": 4,

@@ -87,13 +87,13 @@ def plan_run(
     is_new = starts[-1].cannot_have_seen if starts else None
     if isinstance(train, Mapping) and (names[1:] or (starts and is_joint(starts[-1].stage))):
         corpus = prepare_joint_corpus(recipe, train, dev, weights, is_new, teach)
-        stages = _joint_stages(_for_size(recipe, corpus), corpus, model, starts)
+        stages = _joint_stages(_for_corpus(recipe, corpus), corpus, model, starts)
     else:
         sentences = of_first(train), of_first(dev)
         corpus = prepare_corpus(recipe, *sentences, weights, is_new, held_out, teach)
         # Only the last stage is a student. A tokeniser would learn the teacher's mistakes.
         corpora = [*(corpus._replace(labelled=None) for _ in recipe.stages[1:]), corpus]
-        settings = _for_size(recipe, corpus).stages
+        settings = _for_corpus(recipe, corpus).stages
         stages = [_stage(*each) for each in itertools.zip_longest(settings, corpora, starts)]
     data = corpus.fingerprint([each.given for each in stages])
     if recipe.embeddings.vectors and not starts:  # The hash is of the vectors as they were read.
@@ -104,11 +104,16 @@ def plan_run(
     return Plan(recipe, chosen, data, stages, names)
 
 
-def _for_size(recipe: Recipe, corpus: Corpus) -> Recipe:
+def _for_corpus(recipe: Recipe, corpus: Corpus) -> Recipe:
+    """Returns the recipe with more regularisation for small data, and less for a student."""
     config, words = recipe.training, sum(map(len, [*corpus.train, *corpus.labelled_sentences]))
-    if config.adversarial or words >= SMALL_WORDS or recipe.encoder.kind == "sparse":
-        return recipe
-    return recipe.override({"training.adversarial": config.small_adversarial})
+    changes = {}
+    if words < SMALL_WORDS and recipe.encoder.kind != "sparse":
+        changes["training.adversarial"] = config.adversarial or config.small_adversarial
+    for key, rate in recipe.settings().items() if corpus.labelled else ():
+        if key.endswith(".dropout") and key != "tokenizer.dropout" and isinstance(rate, float):
+            changes[key] = rate * recipe.student.dropout_share
+    return recipe.override(changes)
 
 
 def _stage(settings: StageSettings, corpus: Corpus, start: WarmStart | None) -> StagePlan:

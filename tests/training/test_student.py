@@ -18,7 +18,7 @@ from jaxparse._training.plan import plan_run
 from jaxparse._training.warm_start import WarmStart
 from jaxparse.features import ABSENT
 from jaxparse.treebank import Sentence
-from tests.support import sample, tiny, untrained, weights
+from tests.support import dropout, sample, tiny, untrained, weights
 
 TRAIN, DEV = sample("train", longest=9), sample("dev")[:6]
 
@@ -60,6 +60,17 @@ def test_nothing_but_input_vocabularies_is_collected_from_the_teacher(tmp_path):
     features = np.array(list(own["supertags"]))
     is_set = np.unpackbits(targets["supertags"], axis=-1, count=len(features)).any(axis=0)
     assert all(feature.endswith(" root") for feature in features[is_set])
+
+
+def test_a_student_has_a_share_of_the_dropout_and_its_tokeniser_all_of_it(tmp_path):
+    settings = *dropout(0.4), "tokenizer.dropout=0.4", "student.dropout_share=0.5"
+    tokenizer, student = planned(tmp_path, [labelled("zebra quokka")], *settings)
+    alone = plan_run(tiny("pipeline", *settings), TRAIN, DEV, None, None, None).stages[-1]
+    for stage, rate in [(student.stage, 0.2), (alone.stage, 0.4)]:
+        own = stage.settings
+        parts = own.embeddings, own.encoder, own.scorer, own.tagger
+        assert {part.dropout for part in parts} == {rate}
+    assert tokenizer.stage.settings.network.dropout == 0.4
 
 
 def test_a_warm_start_from_a_student_takes_none_of_its_gold_sentences_for_new(tmp_path):
