@@ -124,10 +124,15 @@ class Configuration(_Frozen):
         fold = self.data.fold.index if self.data.fold else 0
         return Replicate(fold, self.sample, self.recipe.get("training", {}).get("seed", 0))
 
+    @property
+    def _applied(self) -> dict[str, Any]:
+        """The recipe without a student's settings, unless there is a teacher to make them count."""
+        return {k: v for k, v in self.recipe.items() if k != "student" or TEACHER in self.files}
+
     def changes(self, recipe: Recipe | None) -> list[str]:
         """The settings that depart from a recipe, or all of them, apart from the seed."""
         known = {f"{k}={_as_text(v)}" for k, v in (recipe.settings() if recipe else {}).items()}
-        own = flatten_dict(self.recipe, sep=".")
+        own = flatten_dict(self._applied, sep=".")
         return sorted(
             {f"{k}={_as_text(v)}" for k, v in own.items() if k != "training.seed"} - known
         )
@@ -138,7 +143,7 @@ class Configuration(_Frozen):
         data = [self.data.treebank, self.data.digest, self.size, self.sampling, self.sample]
         data += [self.data.fold.index] if self.data.fold else []
         data += [[other.treebank, other.digest] for other in self.together_with]
-        return _sha256([self.experiment, self.recipe, data, *self.files.values()])
+        return _sha256([self.experiment, self._applied, data, *self.files.values()])
 
     @property
     def stem(self) -> str:

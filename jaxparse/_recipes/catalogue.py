@@ -53,7 +53,7 @@ _PIPELINE = f"""{_DEFAULT}
     embeddings.ngram_size=128 encoder.lstm_size=192 encoder.residual=true
     scorer.distances=true tagger.mlp_size=192 tagger.column_weight=3 tagger.supertags=1
     training.epochs=60 training.patience=12 training.decay=0.6 training.decay_patience=4
-    training.small_adversarial=0.015
+    training.small_adversarial=0.015 student.dropout_share=0.6 student.gold_epochs=8
 """
 
 # A third of the products of `pipeline`.

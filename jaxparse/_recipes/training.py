@@ -71,9 +71,9 @@ class StudentConfig(Section):
     # How often an epoch holds each gold sentence. It holds each model-labelled one once.
     gold_weight: Annotated[float, Field(gt=0, le=1000)] = 2.0
     # It multiplies every rate of dropout, since so much data needs less.
-    dropout_share: Annotated[float, Field(ge=0, le=1)] = 0.6
+    dropout_share: Annotated[float, Field(ge=0, le=1)] = 1.0
     # After `training.epochs`, the best weights go on with gold alone, at a share of the rate.
-    gold_epochs: NonNegativeInt = 8
+    gold_epochs: NonNegativeInt = 3
     gold_rate: PositiveFloat = 0.2
     # A word or an n-gram gets a vector if it occurs so often, and is among the commonest so many.
     least_count: PositiveInt = 5

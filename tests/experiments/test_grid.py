@@ -80,6 +80,8 @@ def test_a_student_is_a_run_of_its_own_for_each_teacher_and_text(
     assert not any(str(tmp_path) in record.model_dump_json() for record in records())
 
     assert "Skipping 1 of 1" in run_grid(*command).stderr
+    assert "Skipping 1 of 1" in run_grid(*command[:3], "--set student.gold_weight=5").stderr
+    assert "1 to do" in run_grid(*command, "--set student.gold_weight=5 --dry-run").stdout
     for file in (text, teacher):
         file.write_text("Another.")
         assert run_grid(*command).status == 0
