@@ -52,9 +52,9 @@ class System(NamedTuple):
 
 def measure(settings: Settings) -> Report:
     data = _models.load_data(settings)
-    test = data.test[: 3 if settings.trial else None]
-    gold = list(treebank.read(settings.gold, trees=True)) if settings.gold else test
-    gold = gold[:3] if settings.trial else gold
+    most = 3 if settings.trial else None
+    test = data.test[:most]
+    gold = list(treebank.read(settings.gold, trees=True))[:most] if settings.gold else test
     corpus = mixed(settings.text, 100 if settings.trial else WORDS)
     texts = {
         "corpus": corpus or treebank.running_text(gold),

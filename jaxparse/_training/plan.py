@@ -110,9 +110,12 @@ def _for_corpus(recipe: Recipe, corpus: Corpus) -> Recipe:
     changes = {}
     if words < SMALL_WORDS and recipe.encoder.kind != "sparse":
         changes["training.adversarial"] = config.adversarial or config.small_adversarial
-    for key, rate in recipe.settings().items() if corpus.labelled else ():
-        if key.endswith(".dropout") and key != "tokenizer.dropout" and isinstance(rate, float):
-            changes[key] = rate * recipe.student.dropout_share
+    if corpus.labelled:
+        changes |= {
+            key: rate * recipe.student.dropout_share
+            for key, rate in recipe.settings().items()
+            if key.endswith(".dropout") and key != "tokenizer.dropout" and isinstance(rate, float)
+        }
     return recipe.override(changes)
 
 

@@ -20,7 +20,7 @@ from jaxparse._model.replicates import for_shared_stage, shared_stage
 from jaxparse._runtime.devices import Devices
 from jaxparse._runtime.programs import Program
 from jaxparse._training.feeding import Stacked, in_dispatches
-from jaxparse._training.step import STEPS_PER_DISPATCH, TrainState, place, train_step
+from jaxparse._training.step import STEPS_PER_DISPATCH, TrainState, corner, place, train_step
 from jaxparse.features import Batch, choose_widths, fill_buckets
 
 
@@ -39,10 +39,10 @@ def steps_of_all(
 
     def padded_stack(*arrays: jax.Array) -> jax.Array:
         shape = _largest(arrays)
-        return jnp.stack([jnp.zeros(shape, a.dtype).at[_corner(a)].set(a) for a in arrays])
+        return jnp.stack([jnp.zeros(shape, a.dtype).at[corner(a)].set(a) for a in arrays])
 
     def own(index: int, before: jax.Array, after: jax.Array) -> jax.Array:
-        return after[index][_corner(before)]
+        return after[index][corner(before)]
 
     axes: Any = 1 if isinstance(given, Batch) else Stacked(2, None)  # type: ignore[arg-type]
     step = jax.vmap(functools.partial(train_step, stage, devices, skips_empty=True), (0, axes))
@@ -107,7 +107,7 @@ class SharedStep:
         if bisect.bisect_left(breaks, _width(joint)) != bisect.bisect_left(breaks, _width(batch)):
             return False
         pairs = zip(jax.tree.leaves(joint), jax.tree.leaves(batch), strict=True)
-        return all(room[:, 0][_corner(array)].shape == array.shape for room, array in pairs)
+        return all(room[:, 0][corner(array)].shape == array.shape for room, array in pairs)
 
     def _common_shapes(self) -> list[tuple[Batch, int]]:
         """Returns an empty batch of each shape, and about how many steps of an epoch take it."""
@@ -148,13 +148,8 @@ def _largest(arrays: Sequence[Any]) -> tuple[int, ...]:
     return tuple(map(max, zip(*(array.shape for array in arrays), strict=True)))
 
 
-def _corner(array: Any) -> tuple[slice, ...]:
-    """Returns where an array lies in a padded copy of it."""
-    return tuple(map(slice, array.shape))
-
-
 def _put(index: int, joint: np.ndarray, array: np.ndarray) -> None:
-    joint[:, index][_corner(array)] = array
+    joint[:, index][corner(array)] = array
 
 
 def _zeros(like: jax.ShapeDtypeStruct) -> np.ndarray:

@@ -55,7 +55,7 @@ def initial_state(stage: Stage, given: Params, seed: UInt32[Array, ""]) -> Train
     """Fresh weights, with the `given` ones in their places, which may have grown since."""
     flat = traverse_util.flatten_dict(stage.init(jax.random.key(seed)))
     for path, array in traverse_util.flatten_dict(given).items():
-        flat[path] = flat[path].at[tuple(map(slice, array.shape))].set(array)
+        flat[path] = flat[path].at[corner(array)].set(array)
     params = traverse_util.unflatten_dict(flat)
     constants = {CONSTANTS: params.pop(CONSTANTS)} if CONSTANTS in params else {}
     zero = jnp.zeros((), jnp.float32)
@@ -69,6 +69,11 @@ def initial_state(stage: Stage, given: Params, seed: UInt32[Array, ""]) -> Train
         rate=zero,
         loss=zero,
     )
+
+
+def corner(array: Any) -> tuple[slice, ...]:
+    """Returns where an array lies in a padded copy of it."""
+    return tuple(map(slice, array.shape))
 
 
 def _schedules(stage: Stage) -> Schedules:
